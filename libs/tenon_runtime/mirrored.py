@@ -9,8 +9,8 @@ from tenon_model.node import Node
 from tenon_model.plan import Plan, SolveOptions
 from tenon_model.pod import PodGroup, PodShape
 from tenon_model.snapshot import Setup
-from tenon_solver.cluster import Cluster
-from tenon_solver.filters import obstacle_on
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.output.explain import obstacle_on
 from tenon_solver.solve import solve
 from tenon_state.mirror import Changes
 

@@ -10,10 +10,10 @@ from tenon_model.move import Findings, Landing, MoveOptions
 from tenon_model.node import Node, NodeClaim
 from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_runtime.mirrored import MirroredCluster
-from tenon_solver.consolidation.holdings import movable
+from tenon_solver.consolidation.movable import movable
 from tenon_solver.consolidation.search import best_move, replacing_move
-from tenon_solver.filters import obstacle_on
-from tenon_solver.needs import needs
+from tenon_solver.offers.needs import needs
+from tenon_solver.output.explain import obstacle_on
 from tenon_state.mirror import Changes
 
 

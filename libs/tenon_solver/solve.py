@@ -13,14 +13,14 @@ from itertools import islice
 from tenon_model.node import NodeClaim
 from tenon_model.plan import Event, Placement, Plan, SolveOptions, Unschedulable
 from tenon_model.pod import PodGroup
-from tenon_solver.attempts import best_attempt
-from tenon_solver.board import Board, Host
-from tenon_solver.bound import lower_bound
-from tenon_solver.claims import write_claims
-from tenon_solver.cluster import Cluster
-from tenon_solver.demand import PodClass
-from tenon_solver.filters import obstacle_for, why_empty
-from tenon_solver.offers import launching_pools
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.draft.plan_draft import Board, Host
+from tenon_solver.draft.pod_classes import PodClass
+from tenon_solver.offers.table import launching_pools
+from tenon_solver.output.claims import write_claims
+from tenon_solver.output.explain import obstacle_for, why_empty
+from tenon_solver.output.lower_bound import lower_bound
+from tenon_solver.search.attempts import best_attempt
 
 _FILTERED_OUT = "NodePool requirements filtered out all compatible available instance types"
 

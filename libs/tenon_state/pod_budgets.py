@@ -7,8 +7,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tenon_model.pod import PodBudget, PodShape
+from tenon_model.selectors import SelectorIndex, picks
 from tenon_solver.consolidation.guards import evictions_allowed
-from tenon_solver.pod_sets import SelectorIndex, picks
 from tenon_state.view import View
 
 

@@ -1,6 +1,6 @@
 """The price of each node in a view, whoever launched it."""
 
-from tenon_solver.prices import Prices
+from tenon_model.prices import Prices
 from tenon_state.plans import NodeEntry
 from tenon_state.view import View
 

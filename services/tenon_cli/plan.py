@@ -146,8 +146,8 @@ def plan(
         from tenon_cli.plan_input import Case, Cases, print_baseline_notes, print_notes
         from tenon_manifests.errors import InputError
         from tenon_manifests.files import sources_in
-        from tenon_solver.comparison import Fleet, change_between
-        from tenon_solver.report import plan_report
+        from tenon_solver.report.comparison import Fleet, change_between
+        from tenon_solver.report.plan_report import plan_report
 
         try:
             cases, sources = Cases(catalog, region, kubeconfig, context), list(sources_in(paths))

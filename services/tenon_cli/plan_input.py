@@ -20,7 +20,7 @@ from tenon_model.pod import PodGroup
 from tenon_model.quantity import CPU, MEMORY
 from tenon_model.report import PlanReport
 from tenon_model.snapshot import Snapshot
-from tenon_solver.outage import without_zones, zones_of
+from tenon_solver.report.outage import without_zones, zones_of
 
 _OPENS_AS_A_PLAN = re.compile(rb'\s*\{?\s*"?nodeClaims"?:')
 

@@ -4,7 +4,7 @@ import os
 from time import process_time
 
 from tenon_runtime.mirrored import MirroredCluster
-from tenon_solver.floor import fleet_floor
+from tenon_solver.consolidation.fleet_bound import fleet_floor
 from tenon_state.mirror import Changes
 
 

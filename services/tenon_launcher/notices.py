@@ -12,9 +12,9 @@ from tenon_launcher.machines import SOLD_OUT_SECONDS, insist
 from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.notice import Notice
+from tenon_model.overlays import overlaid
 from tenon_model.plan import Event
 from tenon_runtime.term import Term
-from tenon_solver.overlays import overlaid
 from tenon_state.instances import InstanceRecord, Interruption, Launch, SoldOut
 from tenon_state.slice import Noticed
 from tenon_state.view import View

@@ -2,7 +2,7 @@
 
 from tenon_model.pod import PodShape
 from tenon_runtime.mirrored import MirroredCluster
-from tenon_solver.filters import obstacle_on
+from tenon_solver.output.explain import obstacle_on
 from tenon_state.mirror import Changes
 
 

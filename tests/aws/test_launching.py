@@ -9,7 +9,7 @@ from tenon_launcher.claims import Menu
 from tenon_manifests.load import load_bytes
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.plan import SolveOptions
-from tenon_solver.cluster import Cluster
+from tenon_solver.cluster.state import Cluster
 from tenon_solver.solve import solve
 from tests.aws.launches import LARGE, SMALL, SPOT, A, B, fleet_of, launch, request
 from tests.system.objects import deployment, manifest, pool

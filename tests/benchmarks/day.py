@@ -21,7 +21,7 @@ from tenon_model import labels
 from tenon_model.move import MoveOptions
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import PodGroup
-from tenon_solver.cluster import Cluster
+from tenon_solver.cluster.state import Cluster
 from tenon_solver.solve import solve
 from tests.benchmarks.workloads import generate
 from tests.simulation import clock

@@ -9,7 +9,7 @@ from tenon_cloud.sim.books import Books
 from tenon_manifests.kinds import Manifest
 from tenon_model import messages
 from tenon_model.shadow import ShadowReport
-from tenon_solver.report import PlanReport
+from tenon_solver.report.plan_report import PlanReport
 from tenon_state.slice import Commit
 from tenon_state.view import View
 

@@ -15,7 +15,7 @@ CAPS = (
     "tenon_cloud.sim.books.TERMINATED_KEPT",
     "tenon_intake.admission.pods._SHAPES_KEPT",
     "tenon_manifests.shapes._MOST_REMEMBERED",
-    "tenon_solver.cluster._COLUMNS_KEPT",
+    "tenon_solver.cluster.state._COLUMNS_KEPT",
     "tenon_state.disruptions._FINISHED_KEPT",
     "tenon_state.plans._ENDED_KEPT",
 )

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tenon_model.pod import PodShape
-from tenon_solver.pod_sets import SelectorIndex
+from tenon_model.selectors import SelectorIndex
 from tenon_state.plans import PodEntry
 
 

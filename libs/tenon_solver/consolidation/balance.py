@@ -3,9 +3,9 @@
 from tenon_model import labels
 from tenon_model.move import MovePlan
 from tenon_model.pod import Obstacle
-from tenon_solver.cluster import Cluster, Member
-from tenon_solver.consolidation.holdings import disruption_cost, movable
-from tenon_solver.prices import Prices
+from tenon_model.prices import Prices
+from tenon_solver.cluster.state import Cluster, Member
+from tenon_solver.consolidation.movable import disruption_cost, movable
 
 _LEAST_SCORE = 0.5
 

@@ -8,8 +8,8 @@ from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.pod import Obstacle, PodBudget, PodShape, RunningPod
 from tenon_model.pool import NodePool
+from tenon_model.selectors import SelectorIndex, picks
 from tenon_model.snapshot import Snapshot
-from tenon_solver.pod_sets import SelectorIndex, picks
 
 
 def guarded(snapshot: Snapshot, now: float | None) -> dict[str, Obstacle]:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from tenon_model.labels import HOSTNAME
 from tenon_model.pod import PodSet, PodShape, Preference
 from tenon_model.requirement import selects
+from tenon_model.selectors import SelectorIndex, picks
 from tenon_model.taint import PREFER_NO_SCHEDULE, untolerated
-from tenon_solver.cluster import Cluster, Member
-from tenon_solver.pod_sets import SelectorIndex, picks
+from tenon_solver.cluster.state import Cluster, Member
 
 Contentment = Counter[tuple[str, int]]
 """For a shape's id and the index of one of its preferences, the pods for which that is met."""

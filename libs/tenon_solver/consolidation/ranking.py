@@ -11,13 +11,13 @@ import numpy as np
 
 from tenon_model.labels import POOL
 from tenon_model.plan import SolveOptions
+from tenon_model.prices import Prices
 from tenon_solver.bits import Floats, to_flags
-from tenon_solver.bound import fair_prices
-from tenon_solver.cluster import Cluster
-from tenon_solver.consolidation.holdings import as_pending, disruption_cost, movable
-from tenon_solver.demand import Demand
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.consolidation.movable import as_pending, disruption_cost, movable
+from tenon_solver.draft.pod_classes import Demand
+from tenon_solver.output.lower_bound import fair_prices
 from tenon_solver.packing.problem import fit_counts
-from tenon_solver.prices import Prices
 
 _NODES_SAMPLED = 256
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 from tenon_model import labels
 from tenon_model.move import Findings, MoveOptions, MovePlan
 from tenon_model.pod import Obstacle
-from tenon_solver.cluster import Cluster
+from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
-from tenon_solver.consolidation.holdings import movable
+from tenon_solver.consolidation.movable import movable
 from tenon_solver.consolidation.ranking import Prospect, Ranking
 from tenon_solver.consolidation.trial import Refusal, Trials
 

@@ -12,15 +12,15 @@ from tenon_model import labels
 from tenon_model.move import Landing, MoveOptions, MovePlan
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import Obstacle, PodShape
-from tenon_solver.attempts import best_attempt, first_attempt
-from tenon_solver.board import Board, Host
-from tenon_solver.claims import write_claims
-from tenon_solver.cluster import Cluster, Member
-from tenon_solver.consolidation.holdings import as_pending, movable
+from tenon_model.prices import Prices
+from tenon_solver.cluster.state import Cluster, Member
+from tenon_solver.consolidation.movable import as_pending, movable
 from tenon_solver.consolidation.preferences import Contentment, concerned, contentment
-from tenon_solver.filters import obstacle_for
-from tenon_solver.first_choices import choose_offers
-from tenon_solver.prices import Prices
+from tenon_solver.draft.first_choices import choose_offers
+from tenon_solver.draft.plan_draft import Board, Host
+from tenon_solver.output.claims import write_claims
+from tenon_solver.output.explain import obstacle_for
+from tenon_solver.search.attempts import best_attempt, first_attempt
 from tenon_solver.solve import placements_of
 
 _SPOT_TYPES_NEEDED = 15

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tenon_solver.bits import Ints
+from tenon_solver.packing.assign import Dealer
 from tenon_solver.packing.cover import Cover
-from tenon_solver.packing.deal import Dealer
-from tenon_solver.packing.fluid import cheapen, pack_fluid
+from tenon_solver.packing.lp_rounding import cheapen, pack_fluid
 from tenon_solver.packing.pack import Work, pack
 from tenon_solver.packing.problem import Bin, Problem, distinct_rows, entries, holds_all
 

@@ -7,10 +7,10 @@ import numpy as np
 from tenon_model.plan import Effort
 from tenon_solver.bits import Floats, Ints
 from tenon_solver.packing.cover import Cover
-from tenon_solver.packing.fluid import cheapen, pack_fluid
+from tenon_solver.packing.local_search import improve
+from tenon_solver.packing.lp_rounding import cheapen, pack_fluid
 from tenon_solver.packing.patterns import pack_patterns
 from tenon_solver.packing.problem import Bin, Problem, cost_of, entries
-from tenon_solver.packing.search import improve
 
 
 class Work(NamedTuple):

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from tenon_solver.bits import Floats, Ints
-from tenon_solver.packing.deal import Dealer
+from tenon_solver.packing.assign import Dealer
+from tenon_solver.packing.free_room import first_come
 from tenon_solver.packing.master import Master
 from tenon_solver.packing.problem import Bin, Problem
 from tenon_solver.packing.shapes import Shapes
-from tenon_solver.packing.shelf import first_come
 
 _MOST_ROWS = 600
 _PRICE_OF_ZONES = 1.002  # If the zones add no more than this, their patterns are left as they are.

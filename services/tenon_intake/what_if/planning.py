@@ -19,7 +19,7 @@ from tenon_model.report import PlanReport
 from tenon_model.shadow import ShadowReport, WouldDisrupt, WouldLaunch
 from tenon_runtime.clouds import catalog_source
 from tenon_runtime.settings import StartRefused
-from tenon_solver.report import plan_report
+from tenon_solver.report.plan_report import plan_report
 
 
 class Planner:

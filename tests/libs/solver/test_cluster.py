@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tenon_model.plan import SolveOptions
 from tenon_model.snapshot import Setup
-from tenon_solver.cluster import Cluster
-from tenon_solver.filters import obstacle_on
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.output.explain import obstacle_on
 from tenon_solver.solve import solve
 from tests.libs.solver.planning import (
     HOST,

@@ -3,7 +3,7 @@
 import pytest
 
 from tenon_model.move import MoveOptions
-from tenon_solver.cluster import Cluster
+from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.search import best_move, replacing_move
 from tests.libs.solver.planning import (
     HOST,

@@ -4,8 +4,8 @@ import pytest
 
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import PodGroup
-from tenon_solver.cluster import Cluster
-from tenon_solver.floor import fleet_floor
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.consolidation.fleet_bound import fleet_floor
 from tenon_solver.solve import solve
 from tests.libs.solver.planning import (
     LADDER,

@@ -1,0 +1,1 @@
+"""The nodes and pods that exist, indexed for the solver."""

@@ -1,0 +1,35 @@
+"""The pods on a node that would have to move, and what moving them costs."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from tenon_model.pod import PodGroup, PodShape
+from tenon_solver.cluster.state import Member
+
+
+def movable(member: Member) -> list[tuple[PodShape, int]]:
+    """The pods that need another place if the node goes."""
+    daemons = {shape.id for shape in member.daemons}
+    return [
+        (shape, count)
+        for (_, terminating), (shape, count) in member.pods.items()
+        if not (terminating or shape.node_bound or shape.id in daemons)
+    ]
+
+
+def as_pending(pods: Iterable[tuple[PodShape, int]]) -> list[PodGroup]:
+    """Each pod is named after its shape, which is all that a move says of it."""
+    shapes: dict[str, PodShape] = {}
+    counts: Counter[str] = Counter()
+    for shape, count in pods:
+        shapes[shape.id] = shape
+        counts[shape.id] += count
+    return [PodGroup(shapes[key], [key] * count) for key, count in counts.items()]
+
+
+def disruption_cost(pods: Iterable[tuple[PodShape, int]]) -> float:
+    """Evictions, weighted as Karpenter weighs them: 1 for a pod of no priority or deletion cost."""
+    return sum(
+        count * min(max(1 + shape.deletion_cost / 2**27 + shape.priority / 2**25, 0.01), 10)
+        for shape, count in pods
+    )

@@ -1,0 +1,1 @@
+"""The plan under construction, which accepts only bindings that pass the rules."""

@@ -1,0 +1,108 @@
+"""What may still be bought: pool limits, reservation counts and the price cap, all alike."""
+
+import math
+from collections.abc import Iterator, Sequence
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from tenon_model.labels import POOL
+from tenon_model.pool import NodePool
+from tenon_model.quantity import NODES, format_quantity
+from tenon_solver.bits import EVERYTHING, Floats, Ints, Ladder, to_flags
+from tenon_solver.cluster.candidates import Sites
+from tenon_solver.offers.needs import LARGEST_AMOUNT
+from tenon_solver.offers.table import launching_pools
+
+_MICRODOLLARS = 1_000_000
+
+Usage = tuple[int, ...]
+"""An amount for each of the ledger's limits."""
+
+
+class Limit(NamedTuple):
+    uses: Ladder  # By offer.
+    room: int
+    reason: str
+    message: str
+
+
+class Ledger:
+    def __init__(self, sites: Sites, price_budget: float | None, most_nodes: int) -> None:
+        found = [*_reservations(sites), *_price_cap(sites, price_budget)]
+        found += [
+            each for pool in launching_pools(sites.cluster.setup) for each in _limits(sites, pool)
+        ]
+        self.limits = [each for each in found if each.uses.top * most_nodes > each.room]
+        columns = [each.uses.amounts for each in self.limits]
+        self.uses: Ints = np.array(columns, np.int64).reshape(len(columns), sites.first_node).T
+        self.left = [each.room for each in self.limits]
+        self._affordable: dict[Usage, int] = {}
+        self.nothing: Usage = (0,) * len(self.limits)
+        self.strain: Floats = self.uses @ (1 / np.maximum(np.array(self.left, float), 1))
+
+    def reset(self) -> None:
+        self._affordable.clear()
+        self.left = [each.room for each in self.limits]
+
+    def usage_of(self, offer: int) -> Usage:
+        return tuple(self.uses[offer].tolist()) if self.limits else ()
+
+    def within(self, allowance: Sequence[int]) -> int:
+        """The offers that use no more than this."""
+        offers = EVERYTHING
+        for limit, amount in zip(self.limits, allowance, strict=True):
+            if amount < limit.uses.top:
+                offers &= ~limit.uses.at_least(max(amount, 0) + 1)
+        return offers
+
+    def affordable(self, refund: Usage | None = None) -> int:
+        """The offers that fit in what is left, once a node that is being resized is refunded."""
+        refund = refund or self.nothing
+        if refund not in self._affordable:
+            self._affordable[refund] = self.within(list(map(add, self.left, refund)))
+        return self._affordable[refund]
+
+    def exchange(self, old: Usage, new: Usage) -> None:
+        if old != new:
+            self._affordable.clear()
+            self.left = [left + a - b for left, a, b in zip(self.left, old, new, strict=True)]
+
+
+def _limits(sites: Sites, pool: NodePool) -> Iterator[Limit]:
+    market = sites.market
+    in_pool = to_flags(market.by_pool.get(pool.name, 0), market.size)
+    asked = (
+        n.launches_as for n in sites.cluster.unlaunched.values() if n.labels.get(POOL) == pool.name
+    )
+    unlaunched = [in_pool & market.offers.meeting(*each) for each in asked if each is not None]
+    for resource, limit in sorted(pool.limits.items()):
+        used = sites.cluster.pool_usage.get(pool.name, {}).get(resource, 0)
+        used += sum(int(market.capacity(resource)[each].max(initial=0)) for each in unlaunched) * (
+            resource != NODES
+        )
+        room = min(max(limit - used, 0), LARGEST_AMOUNT)
+        message = (
+            f"another node would exceed its limit of {format_quantity(limit, resource)} {resource}"
+        )
+        yield Limit(
+            Ladder(market.capacity(resource) * in_pool), room, "NodePoolLimitReached", message
+        )
+
+
+def _reservations(sites: Sites) -> Iterator[Limit]:
+    offers = sites.market.offers
+    for name, count in sorted(offers.stock.items()):
+        sales = [sale for sale, drawn in offers.drawn_from.items() if drawn == name]
+        uses = Ladder((offers.sale[:, None] == sales).sum(axis=1))
+        left = max(count - sites.cluster.drawn.get(name, 0), 0)
+        yield Limit(uses, left, "ReservationUsedUp", f"reservation {name} has no instance left")
+
+
+def _price_cap(sites: Sites, budget: float | None) -> Iterator[Limit]:
+    if budget is not None:
+        prices = np.ceil(sites.market.offers.price * _MICRODOLLARS - 1e-6).astype(np.int64)
+        room = math.floor(min(max(budget, 0), 1e12) * _MICRODOLLARS + 1e-6)
+        message = "another node would take the cluster over its --max-price-per-hour"
+        yield Limit(Ladder(prices), room, "PriceCapReached", message)

@@ -1,0 +1,1 @@
+"""Every node that the pools could launch, and questions about them."""

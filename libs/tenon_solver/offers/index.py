@@ -1,0 +1,187 @@
+"""Questions about the offers, answered as sets. Bit `n` is the `n`th cheapest offer."""
+
+from collections.abc import Collection
+from functools import cached_property, reduce
+from operator import and_, or_
+
+import numpy as np
+
+from tenon_model import labels
+from tenon_model.catalog import InstanceType
+from tenon_model.pod import NodeChoice, PodShape
+from tenon_model.pool import NodePool
+from tenon_model.quantity import NODES, ONE, Resources, add_to
+from tenon_model.requirement import Requirement
+from tenon_model.snapshot import Setup
+from tenon_model.taint import Toleration, untolerated
+from tenon_solver.bits import Ints, Ladder, from_flags, to_flags
+from tenon_solver.offers.custom_labels import Variants
+from tenon_solver.offers.needs import LARGEST_AMOUNT, needs, supply
+from tenon_solver.offers.table import build_offers
+
+_ACCELERATORS = frozenset(
+    {"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi"}
+    | {"aws.amazon.com/neuron", "aws.amazon.com/neuroncore"}
+)
+_ANSWERS_KEPT = 4096
+SPOT_NODES_TO_DIVERSIFY = 20
+
+
+class Market:
+    def __init__(self, setup: Setup, variants: Variants) -> None:
+        self.offers = offers = build_offers(setup, variants)
+        self.size = len(offers)
+        self.every = (1 << self.size) - 1
+        self.prices: list[float] = offers.price.tolist()
+        self.line_bits = [from_flags(offers.line == index) for index in range(len(offers.lines))]
+        self.by_pool: dict[str, int] = {}
+        self.tiers: dict[int, int] = {}  # By pool weight, heaviest first.
+        for (pool, _), bits in zip(offers.lines, self.line_bits, strict=True):
+            self.by_pool[pool.name] = self.by_pool.get(pool.name, 0) | bits
+            self.tiers[pool.weight] = self.tiers.get(pool.weight, 0) | bits
+        self._where: dict[Requirement, int] = {}
+        self._values: dict[str, dict[str, int]] = {}
+        self._twins: dict[int, int] = {}
+        self._markets: dict[int, int] = {}
+        self._room: dict[str, Ladder] = {}
+        self.daemons = [(each.shape, self._running(each.shape)) for each in setup.daemon_sets]
+        self.reserved = self.values(labels.CAPACITY_TYPE).get(labels.RESERVED, 0)
+        self.spot = self.values(labels.CAPACITY_TYPE).get(labels.SPOT, 0)
+
+    @cached_property
+    def ordinary(self) -> int:
+        """Offers that are neither metal nor have accelerators."""
+        flags = np.array([_is_ordinary(kind) for kind in self.offers.kinds], bool)
+        return from_flags(flags[self.offers.kind])
+
+    @cached_property
+    def workable(self) -> int:
+        """Offers that can at least run their DaemonSets."""
+        resources = {name for shape, _ in self.daemons for name in needs(shape)}
+        return reduce(and_, (self.room(name).at_least(0) for name in resources), self.every)
+
+    def pool_of(self, offer: int) -> NodePool:
+        return self.offers.lines[int(self.offers.line[offer])].pool
+
+    def kind_of(self, offer: int) -> InstanceType:
+        return self.offers.kinds[int(self.offers.kind[offer])]
+
+    def value_at(self, key: str, offer: int) -> str | None:
+        codes, values = self.offers.column(key)
+        value: str | None = values[codes[offer]]
+        return value
+
+    def where(self, requirement: Requirement) -> int:
+        if requirement not in self._where:
+            if len(self._where) >= _ANSWERS_KEPT:
+                self._where.clear()
+            self._where[requirement] = from_flags(self.offers.meeting(requirement))
+        return self._where[requirement]
+
+    def values(self, key: str) -> dict[str, int]:
+        """The offers that have each value of a label."""
+        if key not in self._values:
+            codes, values = self.offers.column(key)
+            used = np.flatnonzero(np.bincount(codes)).tolist()
+            found = {values[code]: from_flags(codes == code) for code in used}
+            self._values[key] = {value: bits for value, bits in found.items() if value is not None}
+        return self._values[key]
+
+    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> int:
+        return sum(
+            bits
+            for line, bits in zip(self.offers.lines, self.line_bits, strict=True)
+            if not untolerated(line.pool.taints, tolerations, soft=soft)
+        )
+
+    def sold(self, offerings: Collection[tuple[str, str, str]]) -> int:
+        """The offers of these (type, zone, capacity type) offerings."""
+        keys = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE)
+        return reduce(
+            or_,
+            (
+                reduce(and_, (self.values(k).get(v, 0) for k, v in zip(keys, each, strict=True)))
+                for each in offerings
+            ),
+            0,
+        )
+
+    def twins(self, offer: int) -> int:
+        """The offers that differ from this one in nothing but their zone."""
+        if offer not in self._twins:
+            table = self.offers
+            alike = (table.kind == table.kind[offer]) & (table.line == table.line[offer])
+            bits = from_flags(alike & (table.price == table.price[offer])) & ~self.reserved
+            self._twins[offer] = (
+                bits & self.alike(offer, labels.CAPACITY_TYPE, labels.OS) | 1 << offer
+            )
+        return self._twins[offer]
+
+    def same_market(self, offer: int) -> int:
+        """The offers of this one's type in its zone, from any pool."""
+        if offer not in self._markets:
+            self._markets[offer] = self.alike(offer, labels.INSTANCE_TYPE, labels.ZONE)
+        return self._markets[offer]
+
+    def alike(self, offer: int, *keys: str) -> int:
+        """The offers that agree with this one on some labels."""
+        codes = (self.offers.column(key).codes for key in keys)
+        return from_flags(np.logical_and.reduce([each == each[offer] for each in codes]))
+
+    def room(self, resource: str) -> Ladder:
+        """What each offer has of a resource once its DaemonSets run."""
+        if resource not in self._room:
+            kinds = self.offers.kinds
+            room = np.array(
+                [supply(resource, k.allocatable, k.attach_limits) for k in kinds], np.int64
+            )[self.offers.kind]
+            for shape, bits in self.daemons:
+                if amount := min(needs(shape).get(resource, 0), LARGEST_AMOUNT):
+                    room = np.maximum(room - to_flags(bits, self.size) * amount, -1)
+            self._room[resource] = Ladder(room)
+        return self._room[resource]
+
+    @cached_property
+    def capacities(self) -> tuple[list[str], Ints]:
+        """Resource names, and each instance type's capacity of them as [kind, resource]."""
+        kinds = self.offers.kinds
+        names = sorted(set().union(*(kind.capacity for kind in kinds)))
+        columns = [_clipped([kind.capacity.get(name, 0) for kind in kinds]) for name in names]
+        return names, np.array(columns, np.int64).reshape(len(names), len(kinds)).T
+
+    def capacity(self, resource: str) -> Ints:
+        """What each offer counts toward a limit on the resource."""
+        names, table = self.capacities
+        if resource == NODES or resource not in names:
+            return np.full(self.size, ONE if resource == NODES else 0)
+        return np.asarray(table[self.offers.kind, names.index(resource)])
+
+    def overhead(self, offer: int) -> Resources:
+        total: Resources = {}
+        for shape, bits in self.daemons:
+            if bits >> offer & 1:
+                add_to(total, needs(shape))
+        return total
+
+    def _running(self, daemon: PodShape) -> int:
+        bits = self.tolerated(daemon.rules.tolerations)
+        for choice in daemon.rules.node_choices:
+            bits &= self._choosing(choice)
+        return bits
+
+    def _choosing(self, choice: NodeChoice) -> int:
+        return reduce(or_, (reduce(and_, map(self.where, term), self.every) for term in choice), 0)
+
+
+def _clipped(amounts: list[int]) -> list[int]:
+    too_large = max(amounts) > LARGEST_AMOUNT
+    return [min(amount, LARGEST_AMOUNT) for amount in amounts] if too_large else amounts
+
+
+def _is_ordinary(kind: InstanceType) -> bool:
+    return not (
+        "metal" in kind.labels.get(labels.SIZE, kind.name.partition(".")[2])
+        or labels.GPU_COUNT in kind.labels
+        or labels.ACCELERATOR_COUNT in kind.labels
+        or any(map(kind.capacity.get, _ACCELERATORS))
+    )

@@ -1,0 +1,1 @@
+"""What a finished draft is written out as: claims, explanations and the lower bound."""

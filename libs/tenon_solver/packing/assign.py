@@ -1,0 +1,112 @@
+"""Deals pods onto a chosen fleet, one item at a time and to all nodes at once."""
+
+import numpy as np
+
+from tenon_solver.bits import Ints
+from tenon_solver.packing.free_room import EVERY_NODE, Shelf, first_come, nearest_counts
+from tenon_solver.packing.problem import Bin, Problem, entries
+from tenon_solver.packing.split import smooth_split
+
+_TIGHT = 0.3  # A counter is tight if its pods need this share of the nodes.
+
+
+class Dealer:
+    """A fleet that is being filled. `left` holds the pods that have no node yet."""
+
+    def __init__(self, problem: Problem, columns: Ints, count: Ints) -> None:
+        self.problem, self.columns = problem, columns
+        self.left = count.copy()
+        self.shelf = Shelf(problem.room[columns], problem.caps)
+        self._dealt: list[tuple[int, list[int], list[int]]] = []
+
+    @classmethod
+    def resuming(cls, problem: Problem, bins: list[Bin], count: Ints) -> "Dealer":
+        """Starts from bins that already hold some of the pods."""
+        dealer = cls(problem, np.array([each.column for each in bins], np.int64), count)
+        owner, items, counts = entries(bins)
+        order = np.argsort(items, kind="stable")
+        for part in np.split(order, np.flatnonzero(np.diff(items[order])) + 1) if bins else ():
+            dealer.put(int(items[part[0]]), owner[part], counts[part])
+        return dealer
+
+    def fits(self, item: int, among: Ints | slice = EVERY_NODE) -> Ints:
+        problem = self.problem
+        fits = self.shelf.fits(problem.size[item], problem.takes[item], among=among)
+        fits *= problem.reach[item].take(self.columns[among])
+        return fits
+
+    def put(self, item: int, nodes: Ints, counts: Ints) -> None:
+        if len(nodes):
+            self.shelf.put(self.problem.size[item], self.problem.takes[item], nodes, counts)
+            self._dealt.append((item, nodes.tolist(), counts.tolist()))
+            self.left[item] -= sum(self._dealt[-1][2])
+
+    def largest_first(self) -> list[int]:
+        waiting = np.flatnonzero(self.left)
+        return list(waiting[np.argsort(-self.problem.bulk[waiting], kind="stable")].tolist())
+
+    def deal_anywhere(self, items: list[int]) -> None:
+        """Best fit: the nodes that hold the fewest more of an item take it first."""
+        for item in items:
+            fits = self.fits(item)
+            if len(nodes := fits.nonzero()[0]):
+                order = nodes[np.argsort(fits[nodes], kind="stable")]
+                self.put(item, *first_come(fits, order, int(self.left[item])))
+
+    def deal_smoothly(self) -> None:
+        """For many small pods a node: every node gets the mix that its column can afford."""
+        problem = self.problem
+        unit = np.maximum(self.left @ problem.size.astype(float) / self.left.sum(), 1e-9)
+        for item in self._tightly_capped():
+            roominess = (self.shelf.free / unit[:, None]).min(axis=0) / (
+                problem.size[item] / unit
+            ).max()
+            self.put(
+                item,
+                *nearest_counts(np.log1p(roominess) / 4, self.fits(item), int(self.left[item])),
+            )
+        items = self.largest_first()
+        if not items:
+            return
+        kinds, group = np.unique(self.columns, return_inverse=True)
+        free = self.shelf.free / unit[:, None]
+        room = np.stack([np.bincount(group, each) for each in free], axis=1).astype(float)
+        size, count = problem.size[items] / unit, self.left[items].astype(float)
+        planned = smooth_split(size, count, problem.reach[items][:, kinds], room) * count[:, None]
+        pressure = np.minimum(planned.T @ size / np.maximum(room, 1e-9), 1) ** 6 + 1e-3
+        weight = pressure.T[:, group]  # [resource, node]: how much being behind matters.
+        share = (free / np.maximum(room.T[:, group], 1e-9) * weight).sum(axis=0)
+        share /= np.maximum(np.bincount(group, share), 1e-9)[group]
+        # A node starts ahead in a resource of which it has less than its share.
+        behind = (free - room.T[:, group] * share) * pressure.T[:, group]
+        for item, amounts, by_group in zip(items, size, planned, strict=True):
+            column = amounts[:, None]
+            behind += column * (by_group.take(group) * share)
+            weighted = column * weight
+            wanted = np.add.reduce(behind * weighted) / (amounts @ weighted)
+            nodes, counts = nearest_counts(wanted, self.fits(item), int(self.left[item]))
+            behind[:, nodes] -= column * counts
+            self.put(item, nodes, counts)
+
+    def _tightly_capped(self) -> list[int]:
+        """Items that must spread over most nodes, and so cannot follow a split by size."""
+        problem, pods = self.problem, dict[int, int]()
+        capped = [item for item in self.largest_first() if problem.takes[item]]
+        for item in capped:
+            for counter in problem.takes[item]:
+                pods[counter] = pods.get(counter, 0) + int(self.left[item])
+        tightness = {
+            item: max(pods[each] / max(problem.caps[each], 1) for each in problem.takes[item])
+            for item in capped
+        }
+        return [item for item in capped if tightness[item] >= _TIGHT * len(self.columns)]
+
+    def bins(self) -> list[Bin]:
+        """The nodes that got pods."""
+        contents: list[dict[int, int]] = [{} for _ in self.columns]
+        for item, nodes, counts in self._dealt:
+            for node, count in zip(nodes, counts, strict=True):
+                held = contents[node]
+                held[item] = held.get(item, 0) + count
+        pairs = zip(self.columns.tolist(), contents, strict=True)
+        return [Bin(column, items) for column, items in pairs if items]

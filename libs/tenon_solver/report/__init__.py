@@ -1,0 +1,1 @@
+"""The report of `tenon plan`, and its what-ifs."""

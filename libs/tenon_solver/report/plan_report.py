@@ -1,0 +1,142 @@
+"""Solves a snapshot, and writes the plan up as a report."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from tenon_model.catalog import Catalog
+from tenon_model.labels import SPOT
+from tenon_model.move import MoveOptions
+from tenon_model.node import NodeClaim
+from tenon_model.plan import Event, Rejection, SolveOptions
+from tenon_model.pod import PodGroup
+from tenon_model.quantity import Resources, format_resources
+from tenon_model.report import (
+    ClaimReport,
+    ContainerReport,
+    DisruptionReport,
+    Kept,
+    PlanReport,
+    PodReport,
+    Quantities,
+    Summary,
+)
+from tenon_model.snapshot import Snapshot
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.consolidation.fixed_point import Settlement, settle
+from tenon_solver.solve import solve
+
+
+def plan_report(
+    snapshot: Snapshot,
+    options: SolveOptions,
+    *,
+    rejected: Iterable[Rejection] = (),
+    events: Iterable[Event] = (),
+    skipped: Mapping[str, int] = {},
+    show_pods: bool = False,
+    consolidate: MoveOptions | None = None,
+    now: float | None = None,
+) -> PlanReport:
+    """With `consolidate`, also what disruption would do; `options` then stand in for its own."""
+    started = time.perf_counter()
+    settlement = consolidate and settle(snapshot, replace(consolidate, solve=options), now)
+    plan = settlement.plan if settlement else solve(Cluster.of(snapshot), snapshot.pending, options)
+    seconds = time.perf_counter() - started
+    price = round(sum(claim.price_per_hour for claim in plan.claims), 10)
+    summary = Summary(
+        pods=len(plan.placements) + len(plan.unschedulable),
+        placed=len(plan.placements),
+        nodes=len(plan.claims),
+        price_per_hour=price,
+        lower_bound_per_hour=min(int(plan.lower_bound * 1e6 + 1e-3) / 1e6, price),
+        solve_seconds=round(seconds, 6),
+    )
+    _credit_prices(summary, plan.claims, snapshot.setup.catalogs.values())
+    report = PlanReport(
+        node_claims=_claim_reports(plan.claims),
+        placements=plan.placements,
+        unschedulable=plan.unschedulable,
+        rejected=list(rejected),
+        events=[*events, *plan.events],
+        skipped=dict(skipped),
+        summary=summary,
+        pods=sorted(_pod_reports(snapshot.pending), key=lambda p: p.pod) if show_pods else UNSET,
+    )
+    if settlement:
+        _add_moves(report, settlement)
+    return report
+
+
+def _add_moves(report: PlanReport, settlement: Settlement) -> None:
+    moves, summary = settlement.moves, report.summary
+    report.disruptions = [
+        DisruptionReport(
+            move.reason,
+            move.nodes,
+            [claim.name for claim in move.replacements],
+            move.evictions,
+            round(move.savings_per_hour, 10),
+        )
+        for move in moves
+    ]
+    report.kept = [Kept(node, why.reason, why.message) for node, why in settlement.kept.items()]
+    freed = sum(m.savings_per_hour + sum(c.price_per_hour for c in m.replacements) for m in moves)
+    summary.current_per_hour = round(settlement.current_per_hour, 10)
+    summary.final_per_hour = round(settlement.current_per_hour - freed + summary.price_per_hour, 10)
+    summary.evictions = sum(move.evictions for move in moves)
+
+
+def _credit_prices(summary: Summary, claims: list[NodeClaim], catalogs: Iterable[Catalog]) -> None:
+    for catalog in catalogs:
+        summary.prices_dated = catalog.prices_dated or summary.prices_dated
+        if catalog.spot_estimated and any(claim.capacity_type == SPOT for claim in claims):
+            summary.spot_prices_estimated = True
+
+
+def _claim_reports(claims: list[NodeClaim]) -> list[ClaimReport]:
+    spelt: dict[int, Quantities] = {}  # Claims of one type share their dictionaries.
+
+    def shared(amounts: Resources) -> Quantities:
+        if id(amounts) not in spelt:
+            spelt[id(amounts)] = format_resources(amounts)
+        return spelt[id(amounts)]
+
+    return [
+        ClaimReport(
+            name=each.name,
+            node_pool=each.node_pool,
+            instance_type=each.instance_type,
+            zone=each.zone,
+            capacity_type=each.capacity_type,
+            price_per_hour=each.price_per_hour,
+            labels=each.labels,
+            annotations=each.annotations,
+            taints=each.taints,
+            startup_taints=each.startup_taints,
+            capacity=shared(each.capacity),
+            allocatable=shared(each.allocatable),
+            requested=shared(each.requested),
+            requirements=each.requirements,
+            instance_type_options=each.instance_type_options,
+        )
+        for each in claims
+    ]
+
+
+def _pod_reports(groups: Iterable[PodGroup]) -> Iterator[PodReport]:
+    for group in groups:
+        requests = format_resources(group.shape.requests)
+        containers = [
+            ContainerReport(
+                each.name,
+                {
+                    "requests": format_resources(each.requests),
+                    "limits": format_resources(each.limits),
+                },
+            )
+            for each in group.shape.containers
+        ]
+        yield from (PodReport(pod, requests, containers) for pod in group.pods)

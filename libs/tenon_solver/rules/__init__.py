@@ -1,0 +1,1 @@
+"""The scheduling rules. Each both decides and explains."""

@@ -1,0 +1,171 @@
+"""One order of new nodes: turns items and offers into packing problems, and their bins back."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tenon_model import labels
+from tenon_model.plan import SolveOptions
+from tenon_solver.bits import Bools, Floats, Ints, from_flags, to_flags
+from tenon_solver.cluster.candidates import Sites
+from tenon_solver.draft.offer_selector import Buyer
+from tenon_solver.packing.columns import Shop, in_units, variety
+from tenon_solver.packing.cover import rough_fleet
+from tenon_solver.packing.limits import Turn, pack_within_limits
+from tenon_solver.packing.pack import Work, pack, work_for
+from tenon_solver.packing.problem import Bin, Problem, Swap, holds_all
+from tenon_solver.search.items import Item, by_quota
+from tenon_solver.search.spot import spot_limits
+
+_OPTIONS_WANTED = 5
+_FEW_OPTIONS_PENALTY = 1.008  # Under 1%, so keeping five options never costs more than that.
+
+
+class Order:
+    def __init__(
+        self,
+        sites: Sites,
+        buyer: Buyer,
+        caps: Sequence[int],
+        items: list[Item],
+        offers: int,
+        *,
+        crowded: bool,
+    ) -> None:
+        self._crowded = crowded
+        self._sites, self._buyer, self._caps = sites, buyer, caps
+        self._market = sites.market
+        self._items = items
+        self._offers = offers & self._market.workable & self._needed(items, offers)
+
+    def place(
+        self, left: Ints, lighter: int, options: SolveOptions
+    ) -> Iterator[tuple[int, dict[Item, int]]]:
+        """Each node to buy: its offer and its pods. `left` may shrink between nodes."""
+        total = sum(item.count for item in self._items)
+        for items in self._independent():
+            share = sum(item.count for item in items) / max(total, 1)
+            work = work_for(options.effort, share)
+            if any(item.count for item in items):
+                problem, offers, bins = self._packed(
+                    items, left, lighter, options.max_spot_share, work
+                )
+                _follow_swaps(problem, items, bins)
+                for each in bins:
+                    yield int(offers[each.column]), {items[n]: k for n, k in each.items.items()}
+
+    def _packed(
+        self, items: list[Item], left: Ints, lighter: int, spot_share: float, work: Work
+    ) -> tuple[Problem, Ints, list[Bin]]:
+        """Limits widen the problem, so they are brought in only if they would be broken."""
+        shop, uses = self._shop(items), self._buyer.ledger.uses
+        problem, offers = shop.problem(uses[:, :0], left[:0])
+        fleet = rough_fleet(problem)
+        if (fleet @ uses[offers] <= left).all():
+            shares = spot_limits(shop, self._market, spot_share, offers, fleet)
+            if shares is not None:
+                problem, offers = shares
+            bins = pack(problem, work)
+            within = (uses[offers[[each.column for each in bins]]].sum(axis=0) <= left).all()
+            if within and (shares is None or holds_all(problem, bins)):
+                return problem, offers, bins
+        problem, offers = shop.problem(uses, left.copy())
+        turns = [Turn(-item.priority * self._crowded, bool(item.sites & lighter)) for item in items]
+        return problem, offers, pack_within_limits(problem, turns, work)
+
+    def _needed(self, items: list[Item], offers: int) -> int:
+        """Metal and accelerator types are bought only where no ordinary type holds a pod."""
+        needed = ordinary = self._market.ordinary
+        for item in items if offers & ~ordinary else ():
+            holders = item.sites & offers & self._sites.holding(item.size)
+            needed |= 0 if holders & ordinary else holders
+        return needed
+
+    def _independent(self) -> list[list[Item]]:
+        """Groups of items that share no offer, and so can be packed apart."""
+        masks = dict.fromkeys(item.sites & self._offers for item in self._items)
+        if any(item.quota for item in self._items):
+            return [self._items]
+        unions: list[int] = []
+        for mask in masks:
+            touching = [each for each in unions if each & mask]
+            unions = [each for each in unions if not each & mask] + [mask | sum(touching)]
+        return [[item for item in self._items if item.sites & union] for union in unions]
+
+    def _shop(self, items: list[Item]) -> Shop:
+        masks: dict[int, int] = {}
+        mask_of = [masks.setdefault(item.sites & self._offers, len(masks)) for item in items]
+        admits = np.array([to_flags(mask, self._market.size) for mask in masks])
+        offers = np.flatnonzero(admits.any(axis=0))
+        size = np.array([item.size for item in items], np.int64)
+        count = np.array([item.count for item in items], np.int64)
+        size, room = in_units(size, self._sites.offer_room()[offers], count)
+        return Shop(
+            size=size,
+            count=count,
+            takes=[item.takes for item in items],
+            caps=self._caps,
+            mask_of=mask_of,
+            offers=offers,
+            admits=self._keeping_min_values(admits[:, offers], offers, room, items, mask_of),
+            room=room,
+            cost=self._costs(offers, room),
+            swaps=_swaps(items),
+        )
+
+    def _costs(self, offers: Ints, room: Ints) -> Floats:
+        price = self._market.offers.price[offers]
+        options = variety(room, self._market.offers.column(labels.INSTANCE_TYPE).codes[offers])
+        charged: Floats = price * np.where(options < _OPTIONS_WANTED, _FEW_OPTIONS_PENALTY, 1)
+        return charged + self._buyer.node_charge
+
+    def _keeping_min_values(
+        self, admits: Bools, offers: Ints, room: Ints, items: list[Item], mask_of: list[int]
+    ) -> Bools:
+        """Drops the offers that, if filled, would leave too few others to fall back to."""
+        market = self._market
+        for bits, wanted in self._buyer.varied_lines:
+            in_line = to_flags(bits, market.size)[offers]
+            for index, mask in enumerate(admits):
+                if not len(rows := np.flatnonzero(mask & in_line)):
+                    continue
+                safe = np.ones(len(rows), bool)
+                for key, least in wanted.items():
+                    safe &= (
+                        variety(room[rows], market.offers.column(key).codes[offers[rows]]) >= least
+                    )
+                if self._buyer.strict or self._all_fit(items, mask_of, index, offers[rows[safe]]):
+                    mask[rows[~safe]] = False
+        return admits
+
+    def _all_fit(self, items: list[Item], mask_of: list[int], mask: int, offers: Ints) -> bool:
+        flags = np.zeros(self._market.size, bool)
+        flags[offers] = True
+        bits = from_flags(flags)
+        sizes = (item.size for item, index in zip(items, mask_of, strict=True) if index == mask)
+        return all(bits & self._sites.holding(size) for size in sizes)
+
+
+def _swaps(items: list[Item]) -> list[Swap]:
+    index = {item: n for n, item in enumerate(items)}
+    swaps = []
+    for quota, siblings in by_quota(items).items():
+        by_domain = {item.domain: index[item] for item in siblings}
+        counts = list(quota.counts.values())
+        if max(counts) - min(counts) <= quota.max_skew:
+            swaps.append(
+                Swap([by_domain.get(each) for each in quota.counts], counts, quota.max_skew)
+            )
+    return swaps
+
+
+def _follow_swaps(problem: Problem, items: list[Item], bins: list[Bin]) -> None:
+    """Brings the items' counts in line with the domains in which the search left their pods."""
+    for swap in problem.swaps:
+        siblings = [n for n in swap.items if n is not None]
+        placed = {n: sum(each.items.get(n, 0) for each in bins) for n in siblings}
+        for gainer in siblings:
+            for giver in siblings:
+                gained = placed[gainer] - items[gainer].count
+                if (moved := min(gained, items[giver].count - placed[giver])) > 0:
+                    items[giver].give(items[gainer], moved)

@@ -1,0 +1,46 @@
+"""Keeps a large spot fleet out of any one market while it is being chosen.
+
+Moving nodes afterwards is dear, since each is packed to fit its type. So a market that the covering
+program overuses gets a limit on its CPUs, and the program is solved again, until none is overused.
+"""
+
+import numpy as np
+
+from tenon_model.quantity import CPU
+from tenon_solver.bits import Floats, Ints, to_flags
+from tenon_solver.offers.index import SPOT_NODES_TO_DIVERSIFY, Market
+from tenon_solver.packing.columns import Shop
+from tenon_solver.packing.cover import rough_fleet
+from tenon_solver.packing.problem import Problem
+
+_ROUNDS = 8
+_MARGIN = 0.97  # The fleet that is bought may have fewer CPUs than the one that is foreseen.
+
+
+def spot_limits(
+    shop: Shop, market: Market, share: float, offers: Ints, fleet: Floats
+) -> tuple[Problem, Ints] | None:
+    """The problem again, with limits on crowded markets; None if it needs none or none will do."""
+    is_spot = to_flags(market.spot, market.size)
+    if share >= 1 or fleet[is_spot[offers]].sum() < SPOT_NODES_TO_DIVERSIFY * 0.7:
+        return None
+    # On-demand nodes are no answer to a crowded market, unless the fleet has them anyway.
+    listed = is_spot[shop.offers] | bool(fleet[~is_spot[offers]].any())
+    cpus, limited, found = market.capacity(CPU) * is_spot, dict[int, Ints](), None
+    for _ in range(_ROUNDS):
+        most = share * _MARGIN * (fleet @ cpus[offers])
+        markets = {market.same_market(offer) for offer in offers[fleet > 0].tolist()}
+        uses = {
+            bits: to_flags(bits, market.size) * cpus for bits in sorted(markets - limited.keys())
+        }
+        crowded = {bits: each for bits, each in uses.items() if fleet @ each[offers] > most * 0.9}
+        if not crowded:
+            break
+        limited |= crowded
+        left = np.full(len(limited), int(most))
+        problem, offers = shop.problem(np.stack(list(limited.values()), axis=1), left, listed)
+        fleet = rough_fleet(problem)
+        if not fleet.any() or (shop.count * ~problem.reach.any(axis=1)).any():
+            break
+        found = problem, offers
+    return found
