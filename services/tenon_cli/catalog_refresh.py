@@ -11,7 +11,7 @@ def live_catalog(region: str | None, node_class: NodeClass) -> Catalog:
 
     from tenon_cloud.aws.api import AwsError, NoRegion, find_region
     from tenon_cloud.aws.export import export_catalog
-    from tenon_cloud.aws.live_market import NoMarket
+    from tenon_cloud.aws.live_offerings import NoMarket
 
     try:
         return asyncio.run(export_catalog(find_region(region), node_class))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import monotonic, time
 
 from tenon_launcher.evictions import Drain, next_drain
-from tenon_launcher.machines import Machines
+from tenon_launcher.instance_lifecycle import Machines
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
 from tenon_state.causes import deadline

@@ -6,9 +6,9 @@ from tenon_bus.connection import Bus
 from tenon_cloud.protocol import Fleet
 from tenon_launcher.binding import Binder
 from tenon_launcher.draining import Drainer
-from tenon_launcher.kubernetes import lead_kubernetes, stand_by
-from tenon_launcher.machines import Machines
-from tenon_launcher.notices import heed
+from tenon_launcher.instance_lifecycle import Machines
+from tenon_launcher.interruptions import heed
+from tenon_launcher.kubernetes.takeover import lead_kubernetes, stand_by
 from tenon_launcher.sweeping import sweep
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_orchestrator.protocol import Orchestrator

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import structlog
 
 from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.machines import Machines, insist
+from tenon_launcher.instance_lifecycle import Machines, insist
 from tenon_model.launch import Instance
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator

@@ -7,7 +7,7 @@ from tenon_catalog.service import news
 from tenon_cli.main import main
 from tenon_cloud.aws.api import Api, AwsError, Pace
 from tenon_cloud.aws.cloud import AwsCloud
-from tenon_cloud.aws.live_market import RETRY_SECONDS, SLOW_SECONDS, SPOT_SECONDS, LiveMarket
+from tenon_cloud.aws.live_offerings import RETRY_SECONDS, SLOW_SECONDS, SPOT_SECONDS, LiveMarket
 from tenon_model.launch import Choice
 from tenon_model.node import Node
 from tenon_model.quantity import MEBIBYTE

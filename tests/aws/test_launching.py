@@ -5,7 +5,7 @@ import pytest
 
 from tenon_cloud.ec2.snapshot import bundled_catalog
 from tenon_cloud.protocol import LaunchRefused, Unavailable
-from tenon_launcher.claims import Menu
+from tenon_launcher.launch_requests import Menu
 from tenon_manifests.load import load_bytes
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.plan import SolveOptions

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import inspect
 
-from tenon_cloud.sim.books import Books
+from tenon_cloud.sim.state import Books
 from tenon_manifests.kinds import Manifest
 from tenon_model import messages
 from tenon_model.shadow import ShadowReport

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from tenon_cloud.sim.books import Started
+from tenon_cloud.sim.state import Started
 from tenon_state.plans import MoveDecided, PodsChanged
 from tests.simulation import clock
 

@@ -12,7 +12,7 @@ from tests.system.objects import deleted, deployment
 _CONTAINERS = (dict, list, set, deque)
 
 CAPS = (
-    "tenon_cloud.sim.books.TERMINATED_KEPT",
+    "tenon_cloud.sim.state.TERMINATED_KEPT",
     "tenon_intake.admission.pods._SHAPES_KEPT",
     "tenon_manifests.shapes._MOST_REMEMBERED",
     "tenon_solver.cluster.state._COLUMNS_KEPT",

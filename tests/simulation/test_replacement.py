@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from msgspec.structs import replace
 
-from tenon_launcher.machines import SOLD_OUT_SECONDS
+from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS
 from tenon_model import labels
 from tenon_state.instances import Ailment
 from tenon_state.plans import NodeAmended

@@ -14,9 +14,9 @@ import msgspec
 
 import tenon_runtime.mirrored_moves  # noqa: F401 - Loaded before the clocks are replaced.
 from tenon_cloud.ec2.snapshot import bundled_catalog
-from tenon_cloud.sim.books import Books
 from tenon_cloud.sim.cloud import SimulatedFleet
 from tenon_cloud.sim.faults import Fault
+from tenon_cloud.sim.state import Books
 from tenon_disruption.service import DisruptionService, disrupt
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read

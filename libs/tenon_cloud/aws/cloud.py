@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from tenon_cloud.aws import instances
 from tenon_cloud.aws.api import Api, AwsError, chunks
+from tenon_cloud.aws.class_catalog import learn_memory, resolved_catalog
 from tenon_cloud.aws.fleet import AwsFleet
-from tenon_cloud.aws.live_market import LiveMarket, NoMarket
-from tenon_cloud.aws.offering import learn_memory, resolved_catalog
+from tenon_cloud.aws.live_offerings import LiveMarket, NoMarket
 from tenon_cloud.aws.resolving import resolve
 from tenon_cloud.aws.tags import Owner
 from tenon_model.catalog import Catalog

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from tenon_cloud.aws.api import Api
-from tenon_cloud.aws.live_market import LiveMarket, NoMarket
+from tenon_cloud.aws.live_offerings import LiveMarket, NoMarket
 from tenon_cloud.aws.selectors import select_subnets
-from tenon_cloud.ec2.market import catalog_for
+from tenon_cloud.ec2.region_offerings import catalog_for
 from tenon_model.catalog import Catalog, Zone
 from tenon_model.node_class import NodeClass, Term
 

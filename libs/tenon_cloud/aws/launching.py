@@ -8,7 +8,7 @@ import structlog
 from tenon_cloud.aws import tags
 from tenon_cloud.aws.addresses import Addresses
 from tenon_cloud.aws.api import Api, AwsError, Json
-from tenon_cloud.aws.attempts import Attempt, attempts, template_for
+from tenon_cloud.aws.fleet_calls import Attempt, attempts, template_for
 from tenon_cloud.aws.fleet_errors import NO_ADDRESSES, FleetError, causes, refusal_for
 from tenon_cloud.aws.instances import provider_id
 from tenon_cloud.aws.templates import Templates, is_missing_template

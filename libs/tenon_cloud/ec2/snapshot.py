@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tenon_cloud.ec2.market import RegionMarket, catalog_for
+from tenon_cloud.ec2.region_offerings import RegionMarket, catalog_for
 from tenon_cloud.ec2.specs import InstanceSpec
 from tenon_cloud.ec2.spot import estimate_spot_price
 from tenon_model import labels

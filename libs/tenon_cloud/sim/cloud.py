@@ -15,7 +15,17 @@ from tenon_bus.connection import BUS_ERRORS, Bus
 from tenon_bus.log_reader import LogReader
 from tenon_bus.log_writer import LogWriter
 from tenon_cloud.protocol import Launched, NoCapacity, Unavailable
-from tenon_cloud.sim.books import (
+from tenon_cloud.sim.faults import (
+    Fault,
+    Interrupt,
+    NeverJoins,
+    NoCapacityFault,
+    Throttle,
+    Timeout,
+    Unhealthy,
+    Vanish,
+)
+from tenon_cloud.sim.state import (
     Books,
     Duds,
     Entry,
@@ -26,16 +36,6 @@ from tenon_cloud.sim.books import (
     Stopped,
     Throttled,
     Warned,
-)
-from tenon_cloud.sim.faults import (
-    Fault,
-    Interrupt,
-    NeverJoins,
-    NoCapacityFault,
-    Throttle,
-    Timeout,
-    Unhealthy,
-    Vanish,
 )
 from tenon_model.catalog import Catalog
 from tenon_model.class_status import Origin

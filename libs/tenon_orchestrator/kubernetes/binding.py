@@ -15,8 +15,8 @@ from prometheus_client import Counter
 from tenon_kube.client import Client
 from tenon_kube.errors import ApiError, Conflict, KubeError, NotFound, Throttled
 from tenon_kube.resources import PODS
+from tenon_orchestrator.kubernetes.binding_order import lanes
 from tenon_orchestrator.kubernetes.inventory import Inventory
-from tenon_orchestrator.kubernetes.lanes import lanes
 from tenon_orchestrator.kubernetes.objects import Node
 from tenon_state.plans import PodEntry
 from tenon_state.view import View

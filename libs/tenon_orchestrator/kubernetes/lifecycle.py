@@ -16,7 +16,7 @@ import structlog
 from tenon_kube.client import Client, Json
 from tenon_kube.errors import KubeError
 from tenon_kube.resources import NODE_CLAIMS, NODES
-from tenon_orchestrator.kubernetes import claims, nodes
+from tenon_orchestrator.kubernetes import claim_patches, node_patches
 from tenon_orchestrator.kubernetes.binding import Bindings
 from tenon_orchestrator.kubernetes.holds import Holds
 from tenon_orchestrator.kubernetes.inventory import Inventory
@@ -88,16 +88,18 @@ class Lifecycle:
             return
         pool_hash = entry.node.template_hash
         node = inventory.node_with(launch.node.provider_id)
-        claim = await self._write(claim, lambda it: claims.launched_patch(it, launch, pool_hash))
+        claim = await self._write(
+            claim, lambda it: claim_patches.launched_patch(it, launch, pool_hash)
+        )
         if claim and node:
             node = await self._keep_node(claim, node)
-        if node and (relabelled := claims.resold(node.metadata.labels, launch)):
+        if node and (relabelled := claim_patches.resold(node.metadata.labels, launch)):
             await self._client.patch(NODES.path(node.key), {"metadata": {"labels": relabelled}})
         if claim is None:
             return
-        standing = claims.standing(self._view, entry, now := time())
+        standing = claim_patches.standing(self._view, entry, now := time())
         await self._write(
-            claim, lambda it: claims.status_patch(it, launch, node, standing, now), "status"
+            claim, lambda it: claim_patches.status_patch(it, launch, node, standing, now), "status"
         )
         if not claim.is_deleting and (self._is_draining(name) or (node and node.is_deleting)):
             # From here on the API server says that the node is to go, whatever becomes of NATS.
@@ -112,12 +114,12 @@ class Lifecycle:
             await bindings.nominate(name, node)  # At each change: a failed attempt clears it.
         changes: list[Callable[[Node], Json | None]] = [
             partial(
-                nodes.registration,
+                node_patches.registration,
                 claim=claim,
                 hold_from=time() if bindings.holds_nodes else None,
             ),
-            partial(nodes.initialization, claim=claim),
-            partial(nodes.tainting, is_leaving=is_leaving, is_draining=is_draining),
+            partial(node_patches.initialization, claim=claim),
+            partial(node_patches.tainting, is_leaving=is_leaving, is_draining=is_draining),
         ]
         for change in changes:
             if (written := await self._write(node, change)) is None:

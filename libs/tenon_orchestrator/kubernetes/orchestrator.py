@@ -15,16 +15,16 @@ from tenon_manifests.objects.karpenter import NodePool
 from tenon_model.launch import Instance
 from tenon_model.node import Node, NodeClaim
 from tenon_orchestrator.kubernetes.binding import Bindings, Vet
-from tenon_orchestrator.kubernetes.claims import claim_object
+from tenon_orchestrator.kubernetes.claim_patches import claim_object
+from tenon_orchestrator.kubernetes.drain_check import Vacating
 from tenon_orchestrator.kubernetes.events import Events
 from tenon_orchestrator.kubernetes.evicting import Evictions
 from tenon_orchestrator.kubernetes.health import ailment_of
 from tenon_orchestrator.kubernetes.holds import Holds
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.lifecycle import Lifecycle
-from tenon_orchestrator.kubernetes.remarks import remarks_on
+from tenon_orchestrator.kubernetes.record_events import remarks_on
 from tenon_orchestrator.kubernetes.statuses import Statuses
-from tenon_orchestrator.kubernetes.vacating import Vacating
 from tenon_orchestrator.protocol import ClaimRefused
 from tenon_state.instances import Ailment, Launch
 from tenon_state.objects import Stored

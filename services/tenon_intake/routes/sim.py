@@ -8,8 +8,8 @@ from aiohttp import web
 from tenon_bus import subjects
 from tenon_bus.connection import Bus
 from tenon_bus.log_reader import LogReader
-from tenon_cloud.sim.books import Books
 from tenon_cloud.sim.faults import Fault
+from tenon_cloud.sim.state import Books
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import body_in, cluster_in
 from tenon_intake.routes.streaming import items_response

@@ -10,13 +10,13 @@ from tenon_model.class_status import ClassStatus, Image
 from tenon_model.pod import AffinityTerm, PodRules, PodSet, PodShape, Spread
 from tenon_model.pool import NodePool
 from tenon_model.requirement import equalities
-from tenon_orchestrator.kubernetes.claims import standing
+from tenon_orchestrator.kubernetes.binding_order import lanes
+from tenon_orchestrator.kubernetes.claim_patches import standing
 from tenon_orchestrator.kubernetes.health import ailment_of
 from tenon_orchestrator.kubernetes.karpenter_lease import Lease
-from tenon_orchestrator.kubernetes.lanes import lanes
-from tenon_orchestrator.kubernetes.nodes import registration, why_not_initialized
+from tenon_orchestrator.kubernetes.node_patches import registration, why_not_initialized
 from tenon_orchestrator.kubernetes.objects import Claim, Node, Reporting, moment
-from tenon_orchestrator.kubernetes.remarks import remarks_on
+from tenon_orchestrator.kubernetes.record_events import remarks_on
 from tenon_orchestrator.kubernetes.statuses import class_status, merge_patch
 from tenon_state.plans import NodeChanged
 from tests.libs.state.views import node_entry, place, pod_entry, view_of

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tenon_launcher.evictions import next_drain
-from tenon_launcher.notices import effects
+from tenon_launcher.interruptions import effects
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering
 from tenon_model.node_class import NodeClass

@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from tenon_launcher.binding import ORDER_PATIENCE_SECONDS, bindable
-from tenon_launcher.claims import Menu
+from tenon_launcher.launch_requests import Menu
 from tenon_launcher.sweeping import REMEMBER_SECONDS, compare
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering, Zone

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from tenon_cloud.protocol import TerminationRefused, Unavailable
 from tenon_cloud.sim.cloud import SimulatedCloud
-from tenon_launcher.machines import Machines
+from tenon_launcher.instance_lifecycle import Machines
 from tenon_launcher.sweeping import sweep
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.node_class import NodeClass

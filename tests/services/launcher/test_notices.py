@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tenon_cloud.protocol import Unavailable
-from tenon_launcher.notices import heed
+from tenon_launcher.interruptions import heed
 from tests.simulation import clock
 
 DENIED = "sqs:ReceiveMessage: AccessDenied"

@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from tenon_launcher.vetting import Vetting
+from tenon_launcher.kubernetes.bind_check import Vetting
 from tenon_model.pod import DaemonSet, PodShape
 from tenon_model.pool import NodePool
 from tenon_state.objects import Stored

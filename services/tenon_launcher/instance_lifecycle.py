@@ -15,8 +15,8 @@ import structlog
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet, LaunchRefused, NoCapacity, TerminationRefused, Unavailable
-from tenon_launcher.backing_off import Strikes
-from tenon_launcher.claims import Menu, menus_of
+from tenon_launcher.launch_requests import Menu, menus_of
+from tenon_launcher.pool_backoff import Strikes
 from tenon_model.catalog import Catalog
 from tenon_model.launch import Instance, LaunchRequest, Market
 from tenon_model.node import NodeClaim

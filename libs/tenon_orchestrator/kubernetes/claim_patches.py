@@ -10,7 +10,7 @@ from tenon_model.node import NodeClaim
 from tenon_model.quantity import format_resources
 from tenon_model.requirement import Expression
 from tenon_orchestrator.kubernetes.conditions import Verdict, Verdicts, with_verdicts
-from tenon_orchestrator.kubernetes.nodes import why_not_initialized
+from tenon_orchestrator.kubernetes.node_patches import why_not_initialized
 from tenon_orchestrator.kubernetes.objects import FINALIZER, Claim, Node, Owner
 from tenon_state.guards import Guards
 from tenon_state.instances import Launch

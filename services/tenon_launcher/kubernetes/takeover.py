@@ -15,8 +15,8 @@ from tenon_cloud.protocol import Cloud, Fleet
 from tenon_cloud.sim.cloud import SimulatedFleet
 from tenon_cloud.sim.kubelet import Kubelets
 from tenon_kube.client import Client
-from tenon_launcher.adopting import Adoption
-from tenon_launcher.vetting import Vetting
+from tenon_launcher.kubernetes.adopting import Adoption
+from tenon_launcher.kubernetes.bind_check import Vetting
 from tenon_model.plan import Event
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.karpenter_lease import watch_leases

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from tenon_cloud.aws.api import Api, AwsError
 from tenon_cloud.aws.prices import on_demand_prices, spot_prices
-from tenon_cloud.ec2.market import RegionMarket
+from tenon_cloud.ec2.region_offerings import RegionMarket
 from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_market
 from tenon_cloud.ec2.specs import InstanceSpec, read_spec
 from tenon_cloud.ec2.spot import estimate_spot_price

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from tenon_cloud.ec2.capacity import allocatable_of
-from tenon_cloud.ec2.market import RegionMarket, catalog_for
+from tenon_cloud.ec2.region_offerings import RegionMarket, catalog_for
 from tenon_model import labels
 from tenon_model.catalog import Catalog, Zone
 from tenon_model.class_status import ClassStatus

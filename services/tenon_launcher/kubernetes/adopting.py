@@ -13,8 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet
-from tenon_launcher.claims import Menu, menus_of
-from tenon_launcher.machines import insist
+from tenon_launcher.instance_lifecycle import insist
+from tenon_launcher.launch_requests import Menu, menus_of
 from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.pools import is_managed_elsewhere
 from tenon_model import labels

@@ -17,7 +17,7 @@ class Vetting:
     def __init__(self, view: View) -> None:
         self.mirror = Mirror(view)
         self._view = view
-        self._worker = Worker("tenon_launcher.vetting_worker:VettingCluster")
+        self._worker = Worker("tenon_launcher.kubernetes.bind_check_worker:VettingCluster")
 
     async def start(self) -> None:
         """Ahead of the first binding, which would otherwise wait for the process."""

@@ -8,7 +8,7 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.machines import SOLD_OUT_SECONDS, insist
+from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS, insist
 from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.notice import Notice
