@@ -15,8 +15,8 @@ from tenon_kube.resources import Resource, resource_of
 from tenon_manifests.decoding import decode_leniently
 from tenon_manifests.errors import FieldError
 from tenon_manifests.kinds import KINDS, Manifest
+from tenon_manifests.object_checks import verdict_on
 from tenon_manifests.objects.base import Metadata
-from tenon_manifests.verdicts import verdict_on
 
 LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 

@@ -8,10 +8,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from tenon_manifests.bulk import collector_paused
 from tenon_manifests.decoding import decode_leniently
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import FieldError, FieldPath, InputError, excerpt, quoted, suggestion
+from tenon_manifests.gc_pause import collector_paused
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering, Zone
 from tenon_model.quantity import QuantityError, Resources, format_resources, parse_quantity

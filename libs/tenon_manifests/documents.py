@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Raw, Struct
 
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.errors import FieldPath, InputError, TooLarge
 
 _OPENS_AS_JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
@@ -35,7 +35,7 @@ class Source:
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name
-        if len(data) > limits.INPUT_BYTES:
+        if len(data) > input_limits.INPUT_BYTES:
             raise too_many_bytes(name)
         self._data = self._utf8(data)
         self._is_json = False
@@ -139,7 +139,7 @@ class Source:
 
 def _nests_too_deep(text: bytes) -> bool:
     brackets = text.translate(_BRACKETS, _NOT_BRACKETS)
-    for _ in range(limits.NESTING):
+    for _ in range(input_limits.NESTING):
         outer = brackets.replace(b"[]", b"")
         if len(outer) == len(brackets):
             return False
@@ -148,8 +148,10 @@ def _nests_too_deep(text: bytes) -> bool:
 
 
 def too_deep(place: str) -> TooLarge:
-    return TooLarge(f"{place}: nesting is over the limit of {limits.NESTING} levels")
+    return TooLarge(f"{place}: nesting is over the limit of {input_limits.NESTING} levels")
 
 
 def too_many_bytes(place: str) -> TooLarge:
-    return TooLarge(f"{place}: the input is over the limit of {limits.INPUT_BYTES // 2**20} MiB")
+    return TooLarge(
+        f"{place}: the input is over the limit of {input_limits.INPUT_BYTES // 2**20} MiB"
+    )

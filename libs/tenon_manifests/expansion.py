@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.errors import TooLarge
 from tenon_manifests.objects.base import status_of
 from tenon_manifests.objects.pods import Pod
@@ -14,7 +14,9 @@ from tenon_model.pod import PodShape, RunningPod
 class TooManyPods(TooLarge):
     def __init__(self, total: int, largest: Workload | None) -> None:
         blame = f"{largest.kind} {largest.key}: " if largest else ""
-        super().__init__(f"{blame}{total:,} pods in all are over the limit of {limits.PODS:,}")
+        super().__init__(
+            f"{blame}{total:,} pods in all are over the limit of {input_limits.PODS:,}"
+        )
         self.largest = largest
 
 
@@ -34,7 +36,7 @@ def missing_pods(
     owners.update(each.owner for each in others if not each.terminating)
     shortfalls = _shortfalls({owner_name(each): each for each in workloads}, owners)
     total = len(pods) + len(others) + sum(number for _, number in shortfalls)
-    if total > limits.PODS:
+    if total > input_limits.PODS:
         largest = max(shortfalls, key=lambda each: each[1], default=(None, 0))
         raise TooManyPods(total, largest[0])
     taken = {pod.key for pod in pods} | {each.pod for each in others} if shortfalls else set()

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NoReturn
 
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.documents import Source, too_many_bytes
 from tenon_manifests.errors import InputError, excerpt
 
@@ -19,7 +19,7 @@ def sources_in(paths: Sequence[str]) -> Iterator[Source]:
     """Each file once, however often it is named. Too large an input is refused unread."""
     try:
         sizes = {name: _size(name) for name in _distinct_files(paths)}
-        left = limits.INPUT_BYTES
+        left = input_limits.INPUT_BYTES
         for name, size in sizes.items():
             if (left := left - size) < 0:
                 raise too_many_bytes(excerpt(name))

@@ -8,17 +8,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tenon_manifests.admission import Admission
-from tenon_manifests.budgets import pod_budget_of
-from tenon_manifests.bulk import collector_paused
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import excerpt, suggestion
 from tenon_manifests.expansion import TooManyPods
 from tenon_manifests.files import sources_in
+from tenon_manifests.gc_pause import collector_paused
+from tenon_manifests.input_pods import Objects, Population, surviving
 from tenon_manifests.kinds import KINDS, Manifest
 from tenon_manifests.node_classes import node_class_of
 from tenon_manifests.nodes import join_nodes
+from tenon_manifests.pdbs import pod_budget_of
 from tenon_manifests.pools import overlay_of, pool_of
-from tenon_manifests.population import Objects, Population, surviving
 from tenon_manifests.reader import Batch, Deletion
 from tenon_manifests.scaling import scaled
 from tenon_manifests.whole_input import WholeInput

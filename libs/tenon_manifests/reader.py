@@ -10,18 +10,18 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import force_setattr
 
-from tenon_manifests import limits
-from tenon_manifests.bulk import collector_paused
+from tenon_manifests import input_limits
 from tenon_manifests.decoding import decode_leniently, has_unknown_fields
 from tenon_manifests.documents import Outline, Source, too_deep
 from tenon_manifests.errors import FieldError, FieldPath, InputError, TooLarge, excerpt, quoted
+from tenon_manifests.field_warnings import UNSUPPORTED
+from tenon_manifests.gc_pause import collector_paused
 from tenon_manifests.kinds import KINDS, RETIRED, Kind, Manifest, kind_suggestion
 from tenon_manifests.limit_ranges import with_range_defaults
-from tenon_manifests.notices import UNSUPPORTED
+from tenon_manifests.object_checks import PodCopies, verdict_on
 from tenon_manifests.objects.base import DEFAULT_NAMESPACE
 from tenon_manifests.objects.cluster import LimitRange
 from tenon_manifests.objects.pods import Pod
-from tenon_manifests.verdicts import PodCopies, verdict_on
 from tenon_model.plan import Event, Rejection
 
 NO_KIND = "(no kind)"
@@ -81,7 +81,7 @@ class Reader:
 
     def read_event(self, source: Source) -> Batch:
         """Reads into a new batch. The copies of a pod are validated once over all its events."""
-        self.batch, self._room = Batch(), limits.OBJECTS_IN_AN_EVENT
+        self.batch, self._room = Batch(), input_limits.OBJECTS_IN_AN_EVENT
         self.read(source)
         return self.batch
 
@@ -112,7 +112,7 @@ class Reader:
     def _expect(self, count: int, source: Source) -> None:
         self._room -= count
         if self._room < 0:
-            limit = f"the limit of {limits.OBJECTS_IN_AN_EVENT:,} in one event"
+            limit = f"the limit of {input_limits.OBJECTS_IN_AN_EVENT:,} in one event"
             raise TooLarge(f"{source.name}: its objects are over {limit}")
 
     def _read(self, origin: Origin, implied: Kind | None = None) -> None:

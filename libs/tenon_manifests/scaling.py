@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tenon_manifests.errors import InputError, excerpt, suggestion
 from tenon_manifests.expansion import controller_of, owner_name
+from tenon_manifests.input_pods import Objects
 from tenon_manifests.kinds import WORKLOAD_KINDS
 from tenon_manifests.objects.workloads import Job, JobStatus, Workload
-from tenon_manifests.population import Objects
 
 
 def scaled(objects: Objects, sizes: Mapping[str, int]) -> Objects:

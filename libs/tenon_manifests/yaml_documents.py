@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.documents import too_deep
 from tenon_manifests.errors import FieldPath, InputError, TooLarge, excerpt
 
@@ -103,7 +103,7 @@ class _Builder:
             is_typed = event.tag in _TYPED_TAGS if event.tag else not event.style
             if is_typed and len(value) <= _LONGEST_TYPED:
                 value = _plain(value)
-        elif depth > limits.NESTING:
+        elif depth > input_limits.NESTING:
             raise too_deep(self._place(event))
         else:
             self._written += 1
@@ -154,8 +154,8 @@ class _Builder:
             raise InputError(f"{self._place(event)}: {problem}")
         value, size = self._anchors[event.anchor]
         self._aliased += size
-        earned = limits.ALIASED_VALUES + limits.ALIASED_PER_WRITTEN * self._written
-        allowed = min(earned, limits.ALIASED_VALUES_AT_MOST)
+        earned = input_limits.ALIASED_VALUES + input_limits.ALIASED_PER_WRITTEN * self._written
+        allowed = min(earned, input_limits.ALIASED_VALUES_AT_MOST)
         if self._aliased > allowed:
             place = self._place(event)
             raise TooLarge(f"{place}: alias expansion is over the limit of {allowed:,} values")

@@ -8,24 +8,24 @@ import click
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-# Name: (module, function, the line that `--help` shows).
+# For each command, the module that has a function of its name, and its line in `--help`.
 _COMMANDS = {
-    "plan": ("plan", "plan", "Price the nodes that some manifests need, with no server."),
-    "catalog": ("catalog", "catalog", "List or export instance types and prices."),
-    "snapshot": ("snapshot", "snapshot", "Save a Kubernetes cluster's scheduling facts, for plan."),
-    "crds": ("crds", "crds", "Print the CRDs, for a Kubernetes cluster that has none."),
-    "up": ("up", "up", "Run NATS and the five services on this machine."),
-    "serve": ("serve", "serve", "Run one service."),
-    "apply": ("apply", "apply", "Send manifests to a running Tenon."),
-    "delete": ("delete", "delete", "Delete objects from a running Tenon."),
-    "get": ("get", "get", "List pods, nodes or stored objects."),
-    "watch": ("watch", "watch", "Follow placements and nodes as they change."),
-    "explain": ("explain", "explain", "Say why a pod is where it is, or why a node is kept."),
-    "drain": ("disrupt", "drain", "Move a node's pods elsewhere, and terminate it."),
-    "pause": ("disrupt", "pause", "Stop voluntary disruption."),
-    "resume": ("disrupt", "resume", "Let voluntary disruption go on."),
-    "schema": ("schema", "schema", "Print the OpenAPI document, or a message's JSON Schema."),
-    "completion": ("completion", "completion", "Print a shell's completion script."),
+    "plan": ("plan.command", "Price the nodes that some manifests need, with no server."),
+    "catalog": ("catalog.command", "List or export instance types and prices."),
+    "snapshot": ("plan.snapshot", "Save a Kubernetes cluster's scheduling facts, for plan."),
+    "crds": ("crds", "Print the CRDs, for a Kubernetes cluster that has none."),
+    "up": ("run.up", "Run NATS and the five services on this machine."),
+    "serve": ("run.serve", "Run one service."),
+    "apply": ("remote.apply", "Send manifests to a running Tenon."),
+    "delete": ("remote.delete", "Delete objects from a running Tenon."),
+    "get": ("remote.get", "List pods, nodes or stored objects."),
+    "watch": ("remote.watch", "Follow placements and nodes as they change."),
+    "explain": ("remote.explain", "Say why a pod is where it is, or why a node is kept."),
+    "drain": ("remote.disrupt", "Move a node's pods elsewhere, and terminate it."),
+    "pause": ("remote.disrupt", "Stop voluntary disruption."),
+    "resume": ("remote.disrupt", "Let voluntary disruption go on."),
+    "schema": ("schema", "Print the OpenAPI document, or a message's JSON Schema."),
+    "completion": ("remote.completion", "Print a shell's completion script."),
 }
 # As with kubectl, these may also come before the command. Each takes a value.
 _LEADING_FLAGS = ("--server", "--cluster", "--token", "--namespace", "-n")
@@ -46,8 +46,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module, function, _ = _COMMANDS[cmd_name]
-        command: click.Command = getattr(import_module(f"tenon_cli.{module}"), function)
+        module, _ = _COMMANDS[cmd_name]
+        command: click.Command = getattr(import_module(f"tenon_cli.{module}"), cmd_name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -71,12 +71,12 @@ class _LazyGroup(click.Group):
         from click.shell_completion import CompletionItem
 
         fitting = {name: row for name, row in _COMMANDS.items() if name.startswith(incomplete)}
-        commands = [CompletionItem(name, help=summary) for name, (*_, summary) in fitting.items()]
+        commands = [CompletionItem(name, help=summary) for name, (_, summary) in fitting.items()]
         return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, _, summary) in _COMMANDS.items()])
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
 
 @click.group(

@@ -9,9 +9,9 @@ from aiohttp.typedefs import Handler
 from tenon_bus import subjects
 from tenon_bus.connection import BUS_ERRORS, Bus
 from tenon_bus.log_reader import LogLost, NewerFormat
-from tenon_intake.admission.attempts import Attempts
 from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.controls import taking_controls
+from tenon_intake.admission.crashes import Attempts
 from tenon_intake.clusters import Clusters
 from tenon_intake.kubernetes.following import follow_kubernetes
 from tenon_intake.kubernetes.shadowing import shadow_report

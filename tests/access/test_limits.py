@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from tenon_bus import subjects
-from tenon_intake.admission import effort
+from tenon_intake.admission import time_limit
 from tenon_intake.routes import requests, streaming
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_runtime.http import Refusal
 from tests.deploy.tools import ROOT
 from tests.system.harness import PATIENCE, NatsServer, Service, eventually
@@ -172,11 +172,14 @@ def test_the_docs_give_each_limit_as_the_code_has_it():
     page = (ROOT / "docs" / "security.md").read_text().partition("## Limits")[2]
     for figure in [
         f"{requests.BODY_BYTES // 2**20} MiB",
-        f"{limits.INPUT_BYTES // 2**20} MiB",
-        f"{limits.NESTING} levels",
-        f"{effort.MOST_SECONDS:g} s",
+        f"{input_limits.INPUT_BYTES // 2**20} MiB",
+        f"{input_limits.NESTING} levels",
+        f"{time_limit.MOST_SECONDS:g} s",
         f"{streaming.WRITE_SECONDS:g} s",
-        *(f"{each:,}" for each in (limits.OBJECTS_IN_AN_EVENT, limits.PODS, limits.LABELS)),
-        *(f"{each:,}" for each in (limits.ALIASED_VALUES, streaming.MOST_WATCHES)),
+        *(
+            f"{each:,}"
+            for each in (input_limits.OBJECTS_IN_AN_EVENT, input_limits.PODS, input_limits.LABELS)
+        ),
+        *(f"{each:,}" for each in (input_limits.ALIASED_VALUES, streaming.MOST_WATCHES)),
     ]:
         assert f"| {figure}" in page

@@ -10,7 +10,7 @@ import nkeys
 import pytest
 
 from tenon_bus.connection import Bus, BusRefused
-from tenon_cli.serve import serve
+from tenon_cli.run.serve import serve
 from tenon_runtime.settings import Settings
 from tests.system.harness import NatsServer
 

@@ -76,7 +76,8 @@ def test_no_test_and_no_child_of_one_can_reach_aws():
 
 def test_planning_and_the_simulated_cloud_do_not_import_the_sdk():
     script = """
-import sys, tenon_cli.plan, tenon_cli.catalog, tenon_cli.up, tenon_launcher.service
+import sys, tenon_cli.plan.command, tenon_cli.catalog.command, tenon_cli.run.up
+import tenon_launcher.service
 from tenon_runtime.clouds import open_cloud
 from tenon_runtime.settings import Settings
 open_cloud(Settings(), None)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tenon_cli.serve import serve
+from tenon_cli.run.serve import serve
 from tenon_runtime.settings import SERVICES
 from tests.kubernetes.cluster import CHART, POOLS, rendered, run_tenon
 from tests.kubernetes.control_plane import Refused, program

@@ -42,7 +42,7 @@ async def test_lag_counts_what_the_queue_and_a_stalled_reader_have_yet_to_take(
 ):
     monkeypatch.setattr("tenon_runtime.metrics.before_scrape", asks := [])
     monkeypatch.setattr("tenon_runtime.vitals.before_scrape", asks)
-    monkeypatch.setattr("tenon_intake.metrics.levels.before_scrape", asks)
+    monkeypatch.setattr("tenon_intake.metrics.gauges.before_scrape", asks)
     bus = Bus()
     async with bus.connected(Access(nats_server.url), "test"), leading(bus, "objects") as term:
         stalled = Following(bus, term.cluster, ["objects"])

@@ -1,6 +1,6 @@
 import pytest
 
-from tenon_intake.metrics.waits import Waits
+from tenon_intake.metrics.pod_waits import Waits
 from tenon_runtime.metrics import Buckets
 from tenon_scheduler.stamp import Stamp
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved, ShapeKnown, Synced
@@ -39,7 +39,7 @@ class Story:
 @pytest.fixture
 def story(monkeypatch):
     story = Story()
-    monkeypatch.setattr("tenon_intake.metrics.waits.time", lambda: story.now)
+    monkeypatch.setattr("tenon_intake.metrics.pod_waits.time", lambda: story.now)
     return story
 
 

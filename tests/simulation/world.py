@@ -20,7 +20,7 @@ from tenon_cloud.sim.state import Books
 from tenon_disruption.service import DisruptionService, disrupt
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
-from tenon_intake.admission.draft import Draft
+from tenon_intake.admission.staging import Draft
 from tenon_intake.reports.nodes import explain_node
 from tenon_launcher.service import LauncherService, work
 from tenon_orchestrator.bus import BusOrchestrator

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.errors import quoted, suggestion
 from tenon_manifests.objects.base import Expression, LabelSelector, NodeSelectorTerm, Taint
 from tenon_model.taint import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE
@@ -59,8 +59,8 @@ def bad_choice(at: str, value: str, choices: Collection[str]) -> str:
 
 
 def label_problems(at: str, labels: Mapping[str, str]) -> Problems:
-    if len(labels) > limits.LABELS:
-        yield f"{at}: {len(labels):,} labels are over the limit of {limits.LABELS:,}"
+    if len(labels) > input_limits.LABELS:
+        yield f"{at}: {len(labels):,} labels are over the limit of {input_limits.LABELS:,}"
         return
     for key, value in labels.items():
         if not is_label_key(key):

@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
-from tenon_intake.admission import machines
-from tenon_intake.admission.draft import Draft, body_of, digest, manifest_of
+from tenon_intake.admission import external_nodes
 from tenon_intake.admission.pods import GivenPods
 from tenon_intake.admission.replicas import Replicas, settling_order
+from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
 from tenon_intake.admission.user_data import unhidden
 from tenon_manifests.admission import Admission
-from tenon_manifests.budgets import pod_budget_of
 from tenon_manifests.errors import Refused
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.node_classes import node_class_of
 from tenon_manifests.objects import cluster, karpenter, storage, workloads
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.objects.workloads import Workload
+from tenon_manifests.pdbs import pod_budget_of
 from tenon_manifests.pools import overlay_of, pool_of
 from tenon_manifests.reader import Deletion
 from tenon_model.plan import Rejection
@@ -61,8 +61,8 @@ class Admitter:
             else:
                 self._note_mounts(change.kind, change.key)
         accepted = len(changes) - len(rejected)
-        if names := {each.key for each in changes if each.kind in machines.KINDS}:
-            machines.rejoin(self._draft, names)
+        if names := {each.key for each in changes if each.kind in external_nodes.KINDS}:
+            external_nodes.rejoin(self._draft, names)
         owners.discard("")
         for workload in self._workloads(owners) if owners else ():
             try:
@@ -96,7 +96,7 @@ class Admitter:
         if isinstance(manifest, karpenter.EC2NodeClass):
             manifest = unhidden(manifest, self._draft.objects.get(manifest.kind, manifest.key))
         stored = self._meaning(manifest)
-        if manifest.kind in machines.KINDS and (
+        if manifest.kind in external_nodes.KINDS and (
             before := self._draft.objects.get(stored.kind, stored.name)
         ):
             stored = replace(stored, node=before.node)

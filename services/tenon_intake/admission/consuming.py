@@ -4,7 +4,7 @@ An event's effect and its sequence number are one commit, and it is acknowledged
 So an event that comes again is known by its number.
 
 No event comes for ever. One that raises or runs too long is rejected, with its effect undone. One
-that takes the whole process down with it is found out by `attempts.py`.
+that takes the whole process down with it is found out by `crashes.py`.
 """
 
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ from prometheus_client import Counter
 from tenon_bus import subjects, workloads
 from tenon_bus.feed import Delivery
 from tenon_intake.admission.admitting import Admitter
-from tenon_intake.admission.attempts import MOST_DEATHS, Attempts
-from tenon_intake.admission.draft import Draft
-from tenon_intake.admission.effort import report_failure, within_limit
+from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
+from tenon_intake.admission.staging import Draft
+from tenon_intake.admission.time_limit import report_failure, within_limit
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import InputError, TooLarge, excerpt
 from tenon_manifests.pools import DEFAULT_POOL_OBJECT

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.draft import Draft, body_of, digest, manifest_of
+from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
 from tenon_manifests import admission as api_server
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.errors import Refused
 from tenon_manifests.objects.pods import Pod
 from tenon_model.pod import PodShape
@@ -26,8 +26,8 @@ class GivenPods:
         """Returns the controllers that have gained or lost a pod. Raises `Refused`."""
         draft, key = self._draft, pod.key
         stored, before = draft.objects.get("Pod", key), draft.objects.pods.get(key)
-        if before is None and len(draft.objects.pods) >= limits.PODS:
-            raise Refused(f"the cluster is at its limit of {limits.PODS:,} pods")
+        if before is None and len(draft.objects.pods) >= input_limits.PODS:
+            raise Refused(f"the cluster is at its limit of {input_limits.PODS:,} pods")
         sent = digest(pod.metadata.uid, pod.spec)
         earlier = manifest_of(stored) if stored else None
         is_same = False

@@ -4,9 +4,9 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.draft import Draft, body_of, digest, manifest_of
+from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
 from tenon_manifests import admission as api_server
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.errors import Refused
 from tenon_manifests.expansion import owner_name
 from tenon_manifests.objects.base import Metadata
@@ -92,9 +92,11 @@ class Replicas:
         return workload.wanted
 
     def _template(self, workload: Workload, more: int) -> Pod:
-        if len(self._draft.objects.pods) + more > limits.PODS:
+        if len(self._draft.objects.pods) + more > input_limits.PODS:
             field = "spec.parallelism" if workload.kind == "Job" else "spec.replicas"
-            raise Refused(f"{field}: the cluster would be over its limit of {limits.PODS:,} pods")
+            raise Refused(
+                f"{field}: the cluster would be over its limit of {input_limits.PODS:,} pods"
+            )
         try:
             return self._rules.template(workload)
         except Refused as refusal:

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from tenon_intake.admission.draft import body_of, manifest_of
+from tenon_intake.admission.staging import body_of, manifest_of
 from tenon_manifests.errors import Refused
 from tenon_manifests.objects.karpenter import EC2NodeClass
 from tenon_state.objects import Stored

@@ -7,8 +7,8 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_intake.admission.admitting import Admitter
-from tenon_intake.admission.draft import Draft, body_of
-from tenon_intake.kubernetes.machines import Machines
+from tenon_intake.admission.staging import Draft, body_of
+from tenon_intake.kubernetes.nodes import Machines
 from tenon_kube.manifests import Seen
 from tenon_manifests import admission as api_server
 from tenon_manifests.objects.base import status_of

@@ -7,9 +7,9 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_bus import subjects
-from tenon_intake.admission.attempts import Attempts
 from tenon_intake.admission.consuming import Consumer
-from tenon_intake.admission.draft import Draft
+from tenon_intake.admission.crashes import Attempts
+from tenon_intake.admission.staging import Draft
 from tenon_intake.kubernetes.copying import KINDS, Copier
 from tenon_intake.kubernetes.shadowing import Shadow
 from tenon_kube.client import Client

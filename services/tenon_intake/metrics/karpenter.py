@@ -8,8 +8,8 @@ from collections import defaultdict
 from time import time
 from typing import Any
 
-from tenon_intake.metrics.counts import is_adoption
-from tenon_intake.metrics.levels import capacity_type_label, pool_label
+from tenon_intake.metrics.counters import is_adoption
+from tenon_intake.metrics.gauges import capacity_type_label, pool_label
 from tenon_model import labels
 from tenon_runtime.metrics import Count, Level
 from tenon_runtime.term import Term

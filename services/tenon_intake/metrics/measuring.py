@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tenon_intake.metrics.counts import Counts
+from tenon_intake.metrics.counters import Counts
+from tenon_intake.metrics.gauges import measure_levels
 from tenon_intake.metrics.karpenter import KarpenterNames
-from tenon_intake.metrics.levels import measure_levels
-from tenon_intake.metrics.waits import measure_waits
+from tenon_intake.metrics.pod_waits import measure_waits
 from tenon_runtime.term import Term
 
 

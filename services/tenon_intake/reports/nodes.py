@@ -1,6 +1,6 @@
 """Why a node was bought, and what keeps it: by the rules that disruption itself goes by."""
 
-from tenon_intake.reports.machines import Machine, machine_fields
+from tenon_intake.reports.node_offering import Machine, machine_fields
 from tenon_model.labels import DO_NOT_REPAIR
 from tenon_model.messages import timestamp
 from tenon_model.text import counted

@@ -7,9 +7,9 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from tenon_intake.reports.costs import CostSample, Savings, finished_in, sample_of, savings_in
-from tenon_intake.reports.machines import spot_note
 from tenon_intake.reports.node_load import requested_on
-from tenon_intake.reports.waiting import Waiting, waiting_in
+from tenon_intake.reports.node_offering import spot_note
+from tenon_intake.reports.pending_pods import Waiting, waiting_in
 from tenon_model import labels
 from tenon_model.messages import DisruptionMessage, NodePhase, timestamp
 from tenon_model.pod import DaemonSet

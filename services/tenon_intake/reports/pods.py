@@ -1,6 +1,6 @@
 """Why a pod is where it is. A refusal is in the words that the solver gave when it decided."""
 
-from tenon_intake.reports.machines import Machine, machine_fields
+from tenon_intake.reports.node_offering import Machine, machine_fields
 from tenon_model.messages import NodeMessage
 from tenon_model.quantity import format_resources
 from tenon_state.objects import Admission

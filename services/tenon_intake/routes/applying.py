@@ -16,7 +16,7 @@ from tenon_bus.client import largest_body
 from tenon_bus.connection import Bus
 from tenon_intake.admission.admitting import Change, in_order
 from tenon_intake.admission.consuming import read, refusals_of
-from tenon_intake.admission.effort import report_failure, within_limit
+from tenon_intake.admission.time_limit import report_failure, within_limit
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import body_in, cluster_in
 from tenon_manifests.errors import InputError, TooLarge

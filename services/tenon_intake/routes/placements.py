@@ -6,8 +6,8 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from tenon_intake.clusters import Clusters
-from tenon_intake.reports.machines import price_note
 from tenon_intake.reports.node_load import requested_on
+from tenon_intake.reports.node_offering import price_note
 from tenon_intake.reports.pods import explain_pod
 from tenon_intake.routes.requests import cluster_in, is_set, selector_in
 from tenon_intake.routes.streaming import Watches, items_response

@@ -7,7 +7,7 @@ import sys
 import msgspec
 import pytest
 
-from tenon_manifests import limits
+from tenon_manifests import input_limits
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import InputError, TooLarge
 from tenon_manifests.kinds import KINDS, Manifest, find_kind
@@ -235,7 +235,7 @@ def test_aliases_can_neither_multiply_nor_nest_without_bound():
 
 
 def test_the_size_limit_covers_all_files_and_pipes_together(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "INPUT_BYTES", len(CART) + 10)
+    monkeypatch.setattr(input_limits, "INPUT_BYTES", len(CART) + 10)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CART.encode())))
     for name in ("a.yaml", "b.yaml"):
         (tmp_path / name).write_text(CART)

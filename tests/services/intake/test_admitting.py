@@ -4,7 +4,7 @@ import pytest
 
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
-from tenon_intake.admission.draft import Draft
+from tenon_intake.admission.staging import Draft
 from tenon_state.objects import Objects
 from tests.libs.state.views import commit
 from tests.system.objects import deleted, deployment, limit_range, manifest, node, pod

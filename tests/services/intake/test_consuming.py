@@ -7,9 +7,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from tenon_bus.feed import Delivery
-from tenon_intake.admission import effort, pods
-from tenon_intake.admission.attempts import MOST_DEATHS, Attempts
+from tenon_intake.admission import pods, time_limit
 from tenon_intake.admission.consuming import Consumer
+from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
 from tenon_runtime.term import Term
 from tenon_state.objects import Founded
 from tests.libs.bus.logs import connected, running
@@ -90,7 +90,7 @@ async def test_an_event_that_would_never_end_is_stopped_while_the_loop_goes_on(b
         taking = asyncio.create_task(Consumer(term, Attempts()).take(BATCH, 0))
         assert await asyncio.to_thread(begun.wait, PATIENCE)
         await bus.client.flush()
-        monkeypatch.setattr(effort, "MOST_SECONDS", 0.2)
+        monkeypatch.setattr(time_limit, "MOST_SECONDS", 0.2)
         await taking
         assert await asyncio.to_thread(stopped.wait, PATIENCE)
         assert list(term.view.objects.pods) == ["default/a", "default/b"]

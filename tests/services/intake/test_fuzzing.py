@@ -8,7 +8,7 @@ import pytest
 
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
-from tenon_intake.admission.draft import Draft
+from tenon_intake.admission.staging import Draft
 from tenon_manifests.errors import InputError
 from tenon_state.objects import ObjectRecord, Objects
 from tenon_state.slice import Commit

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 
-from tenon_intake.reports.waiting import waiting_in
+from tenon_intake.reports.pending_pods import waiting_in
 from tenon_intake.routes.sessions import SESSION_SECONDS, begin_session, has_session
 from tenon_state.objects import Admission, PodsAdmitted, ShapeKnown
 from tenon_state.plans import NodeChanged, PodEntry, PodsChanged

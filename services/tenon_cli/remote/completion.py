@@ -6,7 +6,7 @@ from functools import wraps
 import click
 from click.shell_completion import get_completion_class
 
-from tenon_cli.client import Server, full_kind
+from tenon_cli.remote.client import Server, full_kind
 from tenon_cli.terminal import Command, Failure
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]

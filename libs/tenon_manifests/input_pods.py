@@ -7,8 +7,8 @@ from typing import Any
 from tenon_manifests.admission import Admission
 from tenon_manifests.errors import Refused, excerpt
 from tenon_manifests.expansion import missing_pods, owner_name, running_pod
+from tenon_manifests.field_warnings import UNSUPPORTED
 from tenon_manifests.kinds import WORKLOAD_KINDS
-from tenon_manifests.notices import UNSUPPORTED
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.objects.workloads import Workload
 from tenon_manifests.volumes import NO_PROVISIONER

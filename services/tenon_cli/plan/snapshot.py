@@ -7,7 +7,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from tenon_cli.live import live_objects
+from tenon_cli.plan.live_cluster import live_objects
 from tenon_cli.terminal import ascii_json, note, yaml_text
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.objects.karpenter import EC2NodeClass

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import click
 
-from tenon_cli import completion
-from tenon_cli.client import NotFound, Server, full_kind, server_options
-from tenon_cli.manifest_files import files_option, read_files
+from tenon_cli.remote import completion
+from tenon_cli.remote.client import NotFound, Server, full_kind, server_options
+from tenon_cli.remote.manifest_files import files_option, read_files
 from tenon_cli.terminal import note, output_option, print_document
 from tenon_manifests.errors import suggestion
 from tenon_manifests.kinds import KINDS, Kind, find_kind

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tenon_cli import plan_words as words
+from tenon_cli.plan import wording as words
 from tenon_cli.terminal import cell
 from tenon_model.report import PlanReport
 from tenon_model.text import printable

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import click
 
-from tenon_cli import completion
-from tenon_cli.client import Json, Server, server_options
-from tenon_cli.listings import pairs
+from tenon_cli.remote import completion
+from tenon_cli.remote.client import Json, Server, server_options
+from tenon_cli.remote.listings import pairs
 from tenon_cli.terminal import cell, coloured, dollars, output_option, print_document
 
 

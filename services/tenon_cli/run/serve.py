@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tenon_cli.service_flags import PORT, check_cloud_is_chosen, flag, service_flags
+from tenon_cli.run.service_flags import PORT, check_cloud_is_chosen, flag, service_flags
 from tenon_cli.terminal import Unusable
 from tenon_runtime.process import run_service
 from tenon_runtime.settings import SERVICES, Settings, StartRefused

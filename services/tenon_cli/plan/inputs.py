@@ -40,7 +40,7 @@ class Cases:
         self._live: list[Manifest] = []
         self._live_rejected: list[Rejection] = []
         if kubeconfig:
-            from tenon_cli.live import live_objects
+            from tenon_cli.plan.live_cluster import live_objects
 
             self._live, self._live_rejected = live_objects(kubeconfig, context)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import click
 
-from tenon_cli.client import Json
+from tenon_cli.remote.client import Json
 from tenon_cli.terminal import dollars, note, print_table
 
 

@@ -2,8 +2,8 @@
 
 import click
 
-from tenon_cli import completion
-from tenon_cli.client import Json, Server, server_options
+from tenon_cli.remote import completion
+from tenon_cli.remote.client import Json, Server, server_options
 from tenon_cli.terminal import output_option, print_document
 from tenon_model.text import printable
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tenon_cli.client import Json
+from tenon_cli.remote.client import Json
 from tenon_cli.terminal import dollars, print_table
 from tenon_model.quantity import parse_quantity
 

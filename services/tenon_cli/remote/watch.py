@@ -7,8 +7,8 @@ from threading import Thread
 
 import click
 
-from tenon_cli.client import Json, Server, full_kind, server_options
-from tenon_cli.completion import namespace_option
+from tenon_cli.remote.client import Json, Server, full_kind, server_options
+from tenon_cli.remote.completion import namespace_option
 from tenon_cli.terminal import cell, coloured, output_option, yaml_text
 
 _LINE = "{:<8}   {:<4}   {:<28}   {}   {}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import click
 
-from tenon_cli import plan_words as words
+from tenon_cli.plan import wording as words
 from tenon_cli.terminal import print_table
 from tenon_model.report import PlanReport
 from tenon_model.text import printable

@@ -16,14 +16,14 @@ from typing import Any
 import aiohttp
 import click
 
-from tenon_cli.service_flags import (
+from tenon_cli.run.service_flags import (
     PORT,
     as_variables,
     check_cloud_is_chosen,
     flag,
     service_flags,
 )
-from tenon_cli.supervisor import Child, supervise
+from tenon_cli.run.supervisor import Child, supervise
 from tenon_cli.terminal import Unusable
 from tenon_runtime.clouds import check_cloud
 from tenon_runtime.http import cannot_listen

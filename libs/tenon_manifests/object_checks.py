@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import force_setattr, replace
 
-from tenon_manifests.notices import notices_of
+from tenon_manifests.field_warnings import notices_of
 from tenon_manifests.objects.base import Object
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.validation.names import is_subdomain

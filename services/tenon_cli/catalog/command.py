@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import click
 from msgspec.structs import replace
 
-from tenon_cli.catalog_refresh import live_catalog
+from tenon_cli.catalog.refresh import live_catalog
 from tenon_cli.terminal import (
     ANY_PATH,
     Unusable,

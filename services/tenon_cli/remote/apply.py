@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from tenon_cli.client import Json, Server, server_options
-from tenon_cli.completion import namespace_option
-from tenon_cli.manifest_files import as_list, files_option, read_files
+from tenon_cli.remote.client import Json, Server, server_options
+from tenon_cli.remote.completion import namespace_option
+from tenon_cli.remote.manifest_files import as_list, files_option, read_files
 from tenon_cli.terminal import note, output_option, print_document
 from tenon_manifests.reader import Batch, Deletion
 from tenon_model.text import printable

@@ -2,11 +2,11 @@
 
 import click
 
-from tenon_cli import completion, listings
-from tenon_cli.client import Json, NotFound, Server, full_kind, server_options
-from tenon_cli.overviews import OVERVIEWS
+from tenon_cli.remote import completion, listings
+from tenon_cli.remote.client import Json, NotFound, Server, full_kind, server_options
+from tenon_cli.remote.cluster_reports import OVERVIEWS
+from tenon_cli.remote.watch import follow
 from tenon_cli.terminal import note, output_option, print_document
-from tenon_cli.watch import follow
 
 
 @click.command()

@@ -140,10 +140,10 @@ def plan(
     )
     # The matrices are small, and starting a pool of threads for them costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from tenon_manifests.bulk import collector_paused
+    from tenon_manifests.gc_pause import collector_paused
 
     with collector_paused(), _progress() as working_on:
-        from tenon_cli.plan_input import Case, Cases, print_baseline_notes, print_notes
+        from tenon_cli.plan.inputs import Case, Cases, print_baseline_notes, print_notes
         from tenon_manifests.errors import InputError
         from tenon_manifests.files import sources_in
         from tenon_solver.report.comparison import Fleet, change_between
@@ -221,10 +221,10 @@ def _print(report: "PlanReport", output: str, overspent: str | None) -> None:
     elif output == "yaml":
         click.echo(yaml_text(msgspec.json.decode(msgspec.json.encode(report))), nl=False)
     elif output == "markdown":
-        from tenon_cli.plan_markdown import markdown
+        from tenon_cli.plan.markdown import markdown
 
         click.echo(markdown(report, overspent))
     else:
-        from tenon_cli.plan_table import print_plan
+        from tenon_cli.plan.table import print_plan
 
         print_plan(report, wide=output == "wide")

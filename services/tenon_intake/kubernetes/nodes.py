@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.draft import Draft, body_of
+from tenon_intake.admission.staging import Draft, body_of
 from tenon_kube.manifests import Seen
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.nodes import node_of

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.draft import Draft, manifest_of
+from tenon_intake.admission.staging import Draft, manifest_of
 from tenon_manifests.nodes import join_nodes
 
 KINDS = ("Node", "NodeClaim", "CSINode")

@@ -5,7 +5,7 @@ A series that an alert needs starts at zero, because Prometheus cannot see a cou
 
 from typing import Any, get_args
 
-from tenon_intake.metrics.levels import pool_label
+from tenon_intake.metrics.gauges import pool_label
 from tenon_runtime.metrics import Count
 from tenon_runtime.term import Term
 from tenon_state.disruptions import CONSOLIDATING, VOLUNTARY, ForcefulReason, Move, MoveStepped

@@ -1,0 +1,1 @@
+"""`tenon catalog`, which lists, exports and refreshes instance types and their prices."""

@@ -1,0 +1,1 @@
+"""`tenon plan` and `tenon snapshot`, which need no running Tenon."""

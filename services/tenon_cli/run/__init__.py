@@ -1,0 +1,1 @@
+"""`tenon up` and `tenon serve`, which run the services."""
