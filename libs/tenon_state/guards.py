@@ -116,7 +116,7 @@ class Guards:
     def _pinning(self, pod: PodEntry, shape: PodShape) -> Hold | None:
         """With no API server, nothing makes another pod in place of one that names its node."""
         objects = self._view.objects
-        if objects.is_kubernetes or shape.node_bound or pod.terminating:
+        if self._view.capabilities.recreates_pods or shape.node_bound or pod.terminating:
             return None
         if (admission := objects.pods.get(pod.pod)) and admission.node:
             return Hold("PodHasNoPlace", f"pod {pod.pod} names it in spec.nodeName")

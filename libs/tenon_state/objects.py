@@ -158,10 +158,6 @@ class Objects(Slice[ObjectRecord]):
         self._uses: Counter[str] = Counter()
         self._maybe_unused: set[str] = set()
 
-    @property
-    def is_kubernetes(self) -> bool:
-        return self.synced.mode != "bus"
-
     def get(self, kind: str, name: str) -> Stored | None:
         return self.stored.get(kind, {}).get(name)
 
@@ -262,7 +258,7 @@ class Objects(Slice[ObjectRecord]):
         if self.paused:
             yield PauseSet(True)
         yield from (DrainRequested(*each) for each in self.drains.items())
-        if self.is_kubernetes:
+        if self.synced.mode != "bus":
             yield self.synced
         if self.shadow:
             yield Shadowed(self.shadow)

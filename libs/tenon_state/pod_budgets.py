@@ -59,7 +59,7 @@ class PodBudgets:
 
     def _allowed(self, budget: PodBudget) -> int:
         """With no API server, a status that was sent with the budget is out of date."""
-        if not self._view.objects.is_kubernetes:
+        if not self._view.capabilities.enforces_pdbs:
             budget = replace(budget, allowed=None)
         elif budget.allowed is not None:
             return budget.allowed

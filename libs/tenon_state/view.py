@@ -7,6 +7,7 @@ from typing import Any
 
 from tenon_model.pod import PodShape
 from tenon_model.snapshot import Setup
+from tenon_state.capabilities import BUS, KUBERNETES, Capabilities
 from tenon_state.disruptions import Disruptions
 from tenon_state.instances import Instances
 from tenon_state.objects import Objects
@@ -32,6 +33,10 @@ class View:
         return (self.objects, self.offerings, self.plans, self.instances, self.disruptions)
 
     @property
+    def capabilities(self) -> Capabilities:
+        return BUS if self.objects.synced.mode == "bus" else KUBERNETES
+
+    @property
     def setup_version(self) -> int:
         """Rises whenever `setup` may have changed."""
         return self.objects.setup_version + self.offerings.version
@@ -40,11 +45,11 @@ class View:
         return self.objects.setup(self.offerings.catalogs())
 
     def is_current(self, now: float) -> bool:
-        return not self.objects.is_kubernetes or now < self.objects.synced.time + STALE_SECONDS
+        return not self.capabilities.owns_objects or now < self.objects.synced.time + STALE_SECONDS
 
     def may_act(self, now: float) -> bool:
         """Whether nodes may be bought or given up. Under Kubernetes it needs `instances`."""
-        if not self.objects.is_kubernetes:
+        if not self.capabilities.shares_nodes:
             return True
         is_active = self.objects.synced.mode == "active"
         return is_active and self.instances.in_charge and self.is_current(now)
@@ -61,7 +66,7 @@ class View:
 
     def departing(self, node: str) -> Iterator[tuple[PodEntry, PodShape]]:
         """Each pod that has been evicted, and that an API server still has on the node."""
-        entries = self.plans.evicted_from.get(node, {}) if self.objects.is_kubernetes else {}
+        entries = self.plans.evicted_from.get(node, {}) if self.capabilities.recreates_pods else {}
         for pod, entry in entries.items():
             admission = self.objects.pods.get(pod)
             if admission and (admission.uid, admission.node) == (entry.uid, node):

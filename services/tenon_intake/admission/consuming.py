@@ -58,7 +58,9 @@ class Consumer:
 
     async def found(self, *, with_default_pool: bool) -> None:
         """Only a first start stores the default pool, so one that was deleted stays deleted."""
-        if self.draft.objects.is_kubernetes:  # It was, before this start.
+        if (
+            self.draft.objects.synced.mode != "bus"
+        ):  # It was a Kubernetes cluster before this start.
             self.draft.add(Synced())
             await self._term.commit(self.draft.take())
         if self._term.cluster == subjects.DEFAULT_CLUSTER and not self.draft.objects.founded:

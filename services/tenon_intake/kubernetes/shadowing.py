@@ -54,7 +54,7 @@ class Shadow:
         try:
             while True:
                 await alarm.wait()
-                is_known = view.objects.is_kubernetes and view.is_current(time())
+                is_known = view.capabilities.owns_objects and view.is_current(time())
                 if self._is_due and is_known and view.has_catalogs():
                     self._is_due, began = False, monotonic()
                     await self._report()
