@@ -5,8 +5,11 @@ import signal
 
 import pytest
 
-from tests.aws.isolation import isolate_from_aws
-from tests.system.harness import QUICK, NatsServer, Tenon
+from tests.support.aws.account import Account
+from tests.support.aws.isolation import isolate_from_aws
+from tests.support.aws.proxy import Moto, Proxy
+from tests.support.bus import connected
+from tests.support.harness import QUICK, NatsServer, Tenon
 
 isolate_from_aws()
 # A shell starts a background job with SIGINT ignored, and the commands under test would inherit it.
@@ -30,3 +33,27 @@ def tenon(tmp_path_factory):
 @pytest.fixture
 def cluster():
     return f"test-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+async def bus(nats_server):
+    async with connected(nats_server) as bus:
+        yield bus
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with Moto(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(moto, monkeypatch):
+    with Proxy(moto) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield proxy
+
+
+@pytest.fixture
+def account(proxy):
+    return Account(proxy)

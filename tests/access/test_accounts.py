@@ -10,10 +10,10 @@ from nats.js.api import ConsumerConfig
 from nats.js.errors import NotFoundError
 
 from tenon_client import Client, Refused
-from tests.deploy.tools import ROOT
-from tests.system.harness import PATIENCE, QUICK, NatsServer, Tenon, is_listening
-from tests.system.listener import Listener
-from tests.system.objects import deployment, pod, pool
+from tests.support.harness import PATIENCE, QUICK, NatsServer, Tenon, is_listening
+from tests.support.listener import Listener
+from tests.support.objects import deployment, pod, pool
+from tests.support.tools import ROOT
 
 PASSWORDS = {"tenon": "TENON_NATS_PASSWORD", "shop": "SHOP_PASSWORD", "lab": "LAB_PASSWORD"}
 NOT_THE_SHOPS = [

@@ -14,10 +14,10 @@ from tenon_intake.admission import time_limit
 from tenon_intake.routes import requests, streaming
 from tenon_manifests import input_limits
 from tenon_runtime.http import Refusal
-from tests.deploy.tools import ROOT
-from tests.system.harness import PATIENCE, NatsServer, Service, eventually
-from tests.system.listener import Listener
-from tests.system.objects import deployment, manifest, pod
+from tests.support.harness import PATIENCE, NatsServer, Service, eventually
+from tests.support.listener import Listener
+from tests.support.objects import deployment, manifest, pod
+from tests.support.tools import ROOT
 
 MANY_LABELS = {f"label-{n}": "" for n in range(1001)}
 ALIASES = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))

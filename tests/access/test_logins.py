@@ -12,7 +12,7 @@ import pytest
 from tenon_bus.connection import Bus, BusRefused
 from tenon_cli.run.serve import serve
 from tenon_runtime.settings import Settings
-from tests.system.harness import NatsServer
+from tests.support.harness import NatsServer
 
 
 async def log_in(server, *flags):

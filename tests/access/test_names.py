@@ -8,9 +8,9 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from tenon_cli.main import main
-from tests.system.harness import eventually
-from tests.system.listener import Listener
-from tests.system.objects import manifest, node, pod, pool
+from tests.support.harness import eventually
+from tests.support.listener import Listener
+from tests.support.objects import manifest, node, pod, pool
 
 # A new line, a terminal's escapes in both widths, a change of direction, markup, and quotes.
 FORGERY = 'x\nforged_line 1\r\x1b[2J\x9b31m\N{RIGHT-TO-LEFT OVERRIDE}[red]y[/bold]{0}%s"\\'

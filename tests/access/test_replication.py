@@ -11,10 +11,17 @@ import pytest
 
 from tenon_bus.connection import Access, Bus, BusRefused
 from tenon_bus.replication import OLDEST_SAFE, objection
-from tests.deploy.tools import missing
-from tests.system.harness import QUICK, NatsServer, Tenon, eventually, free_port, is_listening
-from tests.system.objects import deployment, pool
-from tests.system.test_up import refusal
+from tests.support.harness import (
+    QUICK,
+    NatsServer,
+    Tenon,
+    eventually,
+    free_port,
+    is_listening,
+    refusal,
+)
+from tests.support.objects import deployment, pool
+from tests.support.tools import missing
 
 ELECTIONS = 120  # Seconds.
 

@@ -7,36 +7,18 @@ import yaml
 from click.testing import CliRunner
 
 from tenon_cli.main import main
-from tests.access.traces import answers, files_holding, stored
-from tests.system.listener import Listener
-from tests.system.objects import deleted, deployment, manifest, pod, pool
-
-CANARY = "c4n4ry"
-USER_DATA = "us3rd4t4"
-APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-def secretive(obj):
-    """A pod or a workload, with the canary wherever Tenon has no need to look."""
-    template = obj["spec"].get("template", obj)
-    for each in (obj, template):
-        each["metadata"]["annotations"] = {APPLIED: json.dumps({"env": CANARY}), "note": CANARY}
-    obj["metadata"]["managedFields"] = [{"manager": CANARY}]
-    [container] = template["spec"]["containers"]
-    container |= {
-        "image": f"{CANARY}/app",
-        "command": [CANARY],
-        "args": [f"--password={CANARY}"],
-        "env": [{"name": "PASSWORD", "value": CANARY}],
-        "envFrom": [{"secretRef": {"name": CANARY}}],
-        "livenessProbe": {"httpGet": {"httpHeaders": [{"name": "Key", "value": CANARY}]}},
-    }
-    template["spec"] |= {
-        "initContainers": [container | {"name": "first"}],
-        "ephemeralContainers": [container | {"name": "debug"}],
-        "volumes": [{"name": "keys", "secret": {"secretName": CANARY}}],
-    }
-    return obj
+from tests.support.canary import (
+    APPLIED,
+    CANARY,
+    USER_DATA,
+    answers,
+    files_holding,
+    node_class,
+    secretive,
+    stored,
+)
+from tests.support.listener import Listener
+from tests.support.objects import deleted, deployment, manifest, pod, pool
 
 
 def with_spec(name, **fields):
@@ -75,11 +57,6 @@ FLAWED = [
     *(f"kind: Secret\nkey: {each}" for each in (f"*{CANARY}", f"@{CANARY}", f'"\\q{CANARY}"')),
     f"kind: Secret\nkey: a: {CANARY}",
 ]
-
-
-def node_class(user_data, **more):
-    spec = {"userData": user_data, "amiSelectorTerms": [{"alias": "al2023@latest"}], **more}
-    return manifest("EC2NodeClass", "default", "karpenter.k8s.aws/v1", spec=spec)
 
 
 async def test_what_is_not_scheduled_by_reaches_no_log_line_or_reply(tenon, cluster):

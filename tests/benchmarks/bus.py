@@ -10,7 +10,6 @@ import asyncio
 import json
 import os
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 from time import monotonic
@@ -19,9 +18,9 @@ from typing import NamedTuple
 import nats
 
 from tests.benchmarks import bare_nats
-from tests.benchmarks.workloads import generate
-from tests.system.harness import TENON, NatsServer, Tenon
-from tests.system.objects import pod
+from tests.support.harness import NatsServer, Tenon, planned_price
+from tests.support.objects import pod
+from tests.support.workloads import generate
 
 WORKLOADS = "tenon.v1.default.workloads"
 PATIENCE = 600
@@ -71,14 +70,6 @@ async def listen(tenon):
 
 def encoded(objects):
     return [json.dumps(each).encode() for each in objects]
-
-
-def planned_price(objects):
-    command = [*TENON, "plan", "-f", "-", "-o", "json"]
-    plan = subprocess.run(
-        command, input=json.dumps(objects), capture_output=True, text=True, check=True
-    )
-    return json.loads(plan.stdout)["summary"]["pricePerHour"]
 
 
 def family(pid):

@@ -18,9 +18,9 @@ from time import monotonic, sleep
 from playwright.sync_api import expect
 
 from tests.benchmarks.bus import family, peak_mebibytes
-from tests.dashboard.browser import chromium, column, watched_page
-from tests.system.harness import Tenon, eventually
-from tests.system.objects import deployment, pod, pool
+from tests.support.browser import chromium, column, watched_page
+from tests.support.harness import Tenon, eventually
+from tests.support.objects import deployment, pod, pool
 
 PODS_PER_NODE = 30
 REPLICAS = 300

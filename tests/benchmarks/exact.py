@@ -15,9 +15,9 @@ import highspy
 
 from tenon_model.plan import SolveOptions
 from tests.benchmarks.variations import on_demand_catalog
-from tests.benchmarks.workloads import GENERATION, HOSTNAME, ZONE, generate
-from tests.conformance import admission, kube
 from tests.libs.solver.planning import plan
+from tests.support.checker import admission, kube
+from tests.support.workloads import GENERATION, HOSTNAME, ZONE, generate
 
 CHARGE = SolveOptions().node_charge
 RESOURCES = ("cpu", "memory", "pods")

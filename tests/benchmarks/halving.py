@@ -13,9 +13,9 @@ import tempfile
 import time
 from typing import NamedTuple
 
-from tests.benchmarks.workloads import generate
-from tests.system.harness import TENON, Tenon
-from tests.system.listener import Listener
+from tests.support.harness import TENON, Tenon
+from tests.support.listener import Listener
+from tests.support.workloads import generate
 
 QUIET_SECONDS = 30.0  # The longest that disruption rests between two searches.
 

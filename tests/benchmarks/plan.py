@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 from tests.benchmarks import variations
 from tests.benchmarks.chart import price_chart
-from tests.benchmarks.workloads import generate
-from tests.conformance.check_plan import check
+from tests.support.checker.check_plan import check
+from tests.support.workloads import generate
 
 
 class Peer(NamedTuple):

@@ -1,5 +1,5 @@
 from tests.benchmarks.day import simulate
-from tests.simulation import clock
+from tests.support import clock
 
 
 def test_a_short_day_breaks_no_promise_saves_money_and_comes_to_rest():

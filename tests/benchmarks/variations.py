@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
-from tests.benchmarks.workloads import HOSTNAME, generate
+from tests.support.workloads import HOSTNAME, generate
 
 CATALOG = Path(__file__).with_name("ec2-us-east-1.json")
 _CAPACITY_TYPE = "karpenter.sh/capacity-type"

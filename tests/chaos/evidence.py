@@ -12,7 +12,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 from tenon_bus import subjects
 from tenon_bus.connection import BUS_ERRORS
 from tenon_bus.feed import Feed, FeedBroken
-from tests.libs.bus.logs import running
+from tests.support.bus import running
 
 ENDED = ("Terminated", "Failed")
 

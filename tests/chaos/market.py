@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tests.system import objects
+from tests.support import objects
 
 PRICE_CAP = 6.0
 CPU_LIMIT = 48  # Of the pool `limited`.

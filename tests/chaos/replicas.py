@@ -14,7 +14,7 @@ from tenon_runtime.settings import Settings
 from tenon_scheduler.service import SchedulerService
 from tests.chaos import market
 from tests.chaos.run import remaining
-from tests.libs.bus.logs import connected
+from tests.support.bus import connected
 
 
 class Replica(NamedTuple):

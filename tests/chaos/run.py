@@ -12,8 +12,8 @@ from tests.chaos import judge, market
 from tests.chaos.evidence import gathering
 from tests.chaos.havoc import PATIENCE_SECONDS, Havoc
 from tests.chaos.tenant import Tenant
-from tests.libs.bus.logs import connected
-from tests.system.harness import NatsServer, Service, eventually
+from tests.support.bus import connected
+from tests.support.harness import NatsServer, Service, eventually
 
 _FLAGS = (
     *("--empty", "--max-price-per-hour", str(market.PRICE_CAP), "--sim-boot-time", "300ms"),

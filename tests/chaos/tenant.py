@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tenon_bus.connection import BUS_ERRORS
 from tests.chaos import market
-from tests.system import objects
+from tests.support import objects
 
 _JOBS_ALIVE = 150
 _JOB_MILLICORES = 20

@@ -16,8 +16,8 @@ from tests.chaos.evidence import gathering
 from tests.chaos.replicas import replica, system, until
 from tests.chaos.run import remaining
 from tests.chaos.tenant import Tenant
-from tests.libs.bus.logs import connected
-from tests.system.objects import deployment
+from tests.support.bus import connected
+from tests.support.objects import deployment
 
 
 async def found(bus, *clusters):

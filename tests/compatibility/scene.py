@@ -3,9 +3,9 @@
 import json
 from functools import partial
 
-from tests.system.harness import eventually
-from tests.system.listener import Listener
-from tests.system.objects import deployment, limit_range, manifest, node, pod, pool
+from tests.support.harness import eventually
+from tests.support.listener import Listener
+from tests.support.objects import deployment, limit_range, manifest, node, pod, pool
 
 KINDS = ("nodepools", "ec2nodeclasses", "deployments", "daemonsets", "limitranges", "nodes", "pods")
 MESSAGES = {

@@ -17,8 +17,8 @@ from tenon_state.slice import Commit
 from tests.compatibility.forms import SLICES, breaks, forms
 from tests.compatibility.scene import Scene, fields_of
 from tests.compatibility.write import CLUSTERS, FIXTURES, ROUTES, WAITING
-from tests.system.harness import QUICK, Tenon, eventually
-from tests.system.objects import pod
+from tests.support.harness import QUICK, Tenon, eventually
+from tests.support.objects import pod
 
 VERSIONS = sorted(each.name for each in FIXTURES.iterdir() if each.is_dir())
 

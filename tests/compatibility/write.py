@@ -17,9 +17,9 @@ from tenon_bus.log_reader import LogReader
 from tenon_bus.log_writer import LogWriter
 from tests.compatibility.forms import SLICES, forms, specimens
 from tests.compatibility.scene import KINDS, Scene
-from tests.libs.bus.logs import connected, running
-from tests.system.harness import QUICK, NatsServer, Tenon
-from tests.system.objects import manifest
+from tests.support.bus import connected, running
+from tests.support.harness import QUICK, NatsServer, Tenon
+from tests.support.objects import manifest
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CLUSTERS = ("commits", "snapshots")  # What a reader of each one's logs starts from.

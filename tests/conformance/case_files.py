@@ -6,18 +6,15 @@ import json
 from collections import Counter
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 
-from tests.conformance import kube
-from tests.conformance.kube import Json
+from tests.support.checker import kube
+from tests.support.checker.kube import Json
+from tests.support.shorthand import Failure
 
 HERE = Path(__file__).resolve().parent
-
-
-class Failure(Exception):
-    """A case is malformed, or a step gave no plan to judge."""
 
 
 class Case(NamedTuple):
@@ -52,16 +49,6 @@ def load_cases(path: Path) -> list[Case]:
     # The round trip parts the values that anchors share, and turns timestamps back into text.
     items = json.loads(json.dumps(items, default=lambda time: f"{time:%Y-%m-%dT%H:%M:%SZ}"))
     return [Case(path, item) for item in items if set(item) != {"define"}]
-
-
-def keys(what: str, given: Any, required: str, optional: str = "") -> None:
-    """Holds a mapping to its space-separated lists of keys."""
-    if not isinstance(given, dict):
-        raise Failure(f"{what} must be a mapping")
-    if unknown := given.keys() - {*required.split(), *optional.split()}:
-        raise Failure(f"unknown key in {what}: {', '.join(sorted(unknown))}")
-    if missing := set(required.split()) - given.keys():
-        raise Failure(f"missing key in {what}: {', '.join(sorted(missing))}")
 
 
 @cache

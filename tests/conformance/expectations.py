@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from tests.conformance import admission, kube
-from tests.conformance.admission import Objects
-from tests.conformance.case_files import Failure, keys
-from tests.conformance.claims import option_values, same_price
-from tests.conformance.kube import Json, dig
-from tests.conformance.market import Catalog
-from tests.conformance.shorthand import (
+from tests.conformance.world import World
+from tests.support.checker import admission, kube
+from tests.support.checker.admission import Objects
+from tests.support.checker.claims import option_values, same_price
+from tests.support.checker.kube import Json, dig
+from tests.support.checker.market import Catalog
+from tests.support.shorthand import (
+    Failure,
     carries,
+    keys,
     pick,
     text,
 )
-from tests.conformance.world import World
 
 
 class Outcome(NamedTuple):

@@ -9,14 +9,16 @@ import pytest
 from click.testing import CliRunner
 
 from tenon_cli.main import main
-from tests.conformance.case_files import HERE, Failure, keys, load_cases, load_catalog
-from tests.conformance.check_plan import check
+from tests.conformance.case_files import HERE, load_cases, load_catalog
 from tests.conformance.expectations import EXPECTATIONS, Outcome, unmet
-from tests.conformance.kube import Json
-from tests.conformance.shorthand import (
+from tests.conformance.world import World
+from tests.support.checker.check_plan import check
+from tests.support.checker.kube import Json
+from tests.support.shorthand import (
+    Failure,
+    keys,
     text,
 )
-from tests.conformance.world import World
 
 
 @pytest.mark.parametrize("case", load_cases(HERE / "cases"), ids=str)

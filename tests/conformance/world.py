@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from tests.conformance import admission, kube
-from tests.conformance.admission import Objects
-from tests.conformance.case_files import Failure, keys
-from tests.conformance.kube import Json, dig
-from tests.conformance.shapes import Shapes
-from tests.conformance.shorthand import (
+from tests.support.checker import admission, kube
+from tests.support.checker.admission import Objects
+from tests.support.checker.kube import Json, dig
+from tests.support.checker.shapes import Shapes
+from tests.support.shorthand import (
+    Failure,
     Key,
     carries,
     key_of,
+    keys,
     launched_node,
     make_node,
     make_pods,

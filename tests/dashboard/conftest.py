@@ -1,6 +1,6 @@
 import pytest
 
-from tests.dashboard.browser import chromium, watched_page
+from tests.support.browser import chromium, watched_page
 
 
 @pytest.fixture(scope="module")  # It holds an event loop, beside which no async test can run.

@@ -7,9 +7,9 @@ import argparse
 import tempfile
 import time
 
-from tests.dashboard.browser import chromium
-from tests.system.harness import Tenon, eventually
-from tests.system.objects import deployment, pool
+from tests.support.browser import chromium
+from tests.support.harness import Tenon, eventually
+from tests.support.objects import deployment, pool
 
 ZONE = "topology.kubernetes.io/zone"
 ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]

@@ -6,9 +6,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import column, figure
-from tests.system.harness import QUICK, Tenon
-from tests.system.objects import deleted, deployment, node, pod, pool
+from tests.support.browser import column, figure
+from tests.support.harness import QUICK, Tenon
+from tests.support.objects import deleted, deployment, node, pod, pool
 
 HOSTILE = '<img src="x" onerror="alert(1)"><script>alert(2)</script>'
 ZONE = "topology.kubernetes.io/zone"

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.system.harness import eventually
-from tests.system.objects import deleted, node, pod, pool
+from tests.support.harness import eventually
+from tests.support.objects import deleted, node, pod, pool
 
 
 def test_reading_brings_no_cluster_into_being(tenon, cluster):

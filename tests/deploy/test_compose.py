@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from tests.deploy.tools import ROOT, compose_command, running, tenon_command
-from tests.system.harness import clean_environment, eventually, free_port, is_listening
+from tests.support.harness import clean_environment, eventually, free_port, is_listening
+from tests.support.tools import ROOT, compose_command, running, tenon_command
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 OURS = {name: service for name, service in SERVICES.items() if "build" in service}

@@ -11,10 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 from tenon_cli.main import main
-from tests.conformance.check_plan import check
-from tests.conformance.kube import load_objects
-from tests.deploy.tools import ROOT, running, tenon_command
-from tests.system.harness import Tenon, clean_environment
+from tests.support.checker.check_plan import check
+from tests.support.checker.kube import load_objects
+from tests.support.harness import Tenon, clean_environment
+from tests.support.tools import ROOT, running, tenon_command
 
 EXAMPLES = ROOT / "deploy/examples"
 README = (ROOT / "README.md").read_text()

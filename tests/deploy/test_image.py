@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.tools import ROOT
+from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -3,7 +3,7 @@
 import re
 import tomllib
 
-from tests.deploy.tools import ROOT
+from tests.support.tools import ROOT
 
 PACKAGES = [path.parent for path in ROOT.glob("[ls]*/tenon_*/__init__.py")]
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.deploy.tools import ROOT
+from tests.support.tools import ROOT
 
 BASICS = ("bash", "cat", "cksum", "dirname", "ln")
 

@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks.workloads import generate
 from tests.kubernetes.cluster import Cluster, plan_of
-from tests.system.harness import eventually
+from tests.support.harness import eventually
+from tests.support.workloads import generate
 
 
 def services(pods, seed=0, consolidate_after="Never"):

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import nats
 import yaml
 
-from tests.deploy.tools import ROOT, tenon_command
 from tests.kubernetes.control_plane import ControlPlane, program
-from tests.system.harness import PATIENCE, Tenon, clean_environment, eventually
+from tests.support.harness import PATIENCE, Tenon, clean_environment, eventually
+from tests.support.tools import ROOT, tenon_command
 
 CHART = ROOT / "deploy" / "helm" / "tenon"
 NODES = "/api/v1/nodes"

@@ -12,8 +12,8 @@ import sys
 import time
 from pathlib import Path
 
-from tests.deploy.tools import missing
-from tests.system.harness import eventually, free_port
+from tests.support.harness import eventually, free_port
+from tests.support.tools import missing
 
 HOST = "127.0.0.1"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from tests.system.objects import deployment, manifest
+from tests.support.objects import deployment, manifest
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"

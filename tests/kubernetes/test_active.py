@@ -18,8 +18,8 @@ from tests.kubernetes.objects import (
     one_a_node,
     spread,
 )
-from tests.system.harness import eventually
-from tests.system.objects import deployment, pod, pool
+from tests.support.harness import eventually
+from tests.support.objects import deployment, pod, pool
 
 STARTUP = {"key": "example.com/starting", "effect": "NoSchedule"}
 

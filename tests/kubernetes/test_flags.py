@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.kubernetes.cluster import run_tenon
-from tests.system.harness import free_port
+from tests.support.harness import free_port
 
 
 @pytest.fixture

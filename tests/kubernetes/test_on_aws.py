@@ -5,12 +5,9 @@ from datetime import UTC, datetime
 
 import yaml
 
-from tests.aws import conftest as aws
 from tests.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
-from tests.system.harness import eventually
-from tests.system.objects import manifest, pod, pool
-
-moto, proxy, account = aws.moto, aws.proxy, aws.account
+from tests.support.harness import eventually
+from tests.support.objects import manifest, pod, pool
 
 CLASS = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses/default"
 

@@ -3,11 +3,18 @@
 import asyncio
 import json
 
-from tests.access.test_secrets import CANARY, USER_DATA, node_class, secretive
-from tests.access.traces import answers, files_holding, stored
 from tests.kubernetes.cluster import PODS, run_tenon
-from tests.system.harness import eventually
-from tests.system.objects import deployment, pool
+from tests.support.canary import (
+    CANARY,
+    USER_DATA,
+    answers,
+    files_holding,
+    node_class,
+    secretive,
+    stored,
+)
+from tests.support.harness import eventually
+from tests.support.objects import deployment, pool
 
 
 def test_no_secret_of_a_watched_cluster_is_kept_or_repeated(kube, tmp_path):

@@ -8,11 +8,11 @@ from collections import Counter
 
 from playwright.sync_api import expect
 
-from tests.dashboard.browser import chromium, column, figure, watched_page
 from tests.kubernetes.cluster import CLAIMS, LEASES, NODES, PODS, condition, published, run_tenon
 from tests.kubernetes.objects import daemon_set, karpenter_lease, karpenter_machine, spread
-from tests.system.harness import eventually
-from tests.system.objects import deployment, manifest, pod, pool
+from tests.support.browser import chromium, column, figure, watched_page
+from tests.support.harness import eventually
+from tests.support.objects import deployment, manifest, pod, pool
 
 TYPES = ["m5.large", "m5.2xlarge"]
 

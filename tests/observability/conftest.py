@@ -7,8 +7,8 @@ import pytest
 
 from tenon_runtime.narration import LINES_AT_ONCE
 from tests.observability.scraping import Scrape
-from tests.system.harness import QUICK, Tenon, eventually
-from tests.system.objects import deleted, deployment, manifest, pod, pool
+from tests.support.harness import QUICK, Tenon, eventually
+from tests.support.objects import deleted, deployment, manifest, pod, pool
 
 BURST = LINES_AT_ONCE + 1
 ROUTES = "/v1/clusters/default/"

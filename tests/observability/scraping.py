@@ -5,7 +5,7 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.deploy.tools import missing
+from tests.support.tools import missing
 
 
 class Scrape:

@@ -13,9 +13,9 @@ from tenon_runtime.metrics import scrape
 from tenon_runtime.narration import LINES_AT_ONCE, narrate
 from tenon_state.objects import PauseSet, PodsRemoved
 from tests.observability.scraping import Scrape
-from tests.services.terms import leading
-from tests.system.harness import Service, eventually
-from tests.system.objects import deployment
+from tests.support.harness import Service, eventually
+from tests.support.objects import deployment
+from tests.support.terms import leading
 
 
 def test_a_replica_serves_a_clusters_numbers_only_while_it_leads(nats_server, tmp_path):

@@ -14,9 +14,9 @@ from tenon_model.shadow import ShadowReport
 from tenon_runtime.metrics import scrape
 from tenon_runtime.settings import SERVICES
 from tenon_state.objects import Shadowed, Synced
-from tests.deploy.tools import ROOT, missing
 from tests.observability.scraping import Scrape, promtool
-from tests.services.terms import leading
+from tests.support.terms import leading
+from tests.support.tools import ROOT, missing
 
 MONITORING = ROOT / "deploy/monitoring"
 MANUAL = (ROOT / "docs/operating.md").read_text()

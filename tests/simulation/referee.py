@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tenon_cloud.sim.state import Started
 from tenon_state.plans import MoveDecided, PodsChanged
-from tests.simulation import clock
+from tests.support import clock
 
 _VOLUNTARY = ("Empty", "Underutilized", "Drifted")
 

@@ -3,9 +3,9 @@
 import functools
 import inspect
 
-from tests.simulation import clock
 from tests.simulation.world import World
-from tests.system import objects
+from tests.support import clock, objects
+from tests.support.objects import consolidating_pool as pool
 
 
 def simulated(test=None, **settings):
@@ -24,25 +24,11 @@ def simulated(test=None, **settings):
     return run
 
 
-def pool(name="default", *, types=("c5.large", "c5.xlarge", "c5.2xlarge"), after="30s", **fields):
-    """`node` adds to the template's spec, and `disruption` to that of the pool."""
-    node, disruption = fields.pop("node", {}), fields.pop("disruption", {})
-    made = objects.pool(name, types=types, after=after, **fields)
-    made["spec"]["template"]["spec"] |= node
-    made["spec"]["disruption"] |= disruption
-    return made
-
-
 def protected(deployment, value="true"):
     deployment["spec"]["template"]["metadata"]["annotations"] = {
         "karpenter.sh/do-not-disrupt": value
     }
     return deployment
-
-
-def pod_budget(app, **amount):
-    spec = {"selector": {"matchLabels": {"app": app}}, **amount}
-    return objects.manifest("PodDisruptionBudget", app, "policy/v1", spec=spec)
 
 
 async def oversized(world, *more, web=None, **pool_fields):

@@ -5,9 +5,10 @@ from asyncio import sleep
 from collections import Counter, deque
 
 from tenon_launcher import sweeping
-from tests.simulation.scenes import oversized, pod_budget, pool, simulated
-from tests.system import objects
-from tests.system.objects import deleted, deployment
+from tests.simulation.scenes import oversized, simulated
+from tests.support import objects
+from tests.support.objects import consolidating_pool as pool
+from tests.support.objects import deleted, deployment, pod_budget
 
 _CONTAINERS = (dict, list, set, deque)
 

@@ -3,9 +3,10 @@ from asyncio import sleep
 import pytest
 
 from tenon_state.guards import SETTLING_SECONDS
-from tests.simulation import clock
-from tests.simulation.scenes import oversized, pod_budget, pool, protected, simulated
-from tests.system.objects import deleted, deployment, node, pod
+from tests.simulation.scenes import oversized, protected, simulated
+from tests.support import clock
+from tests.support.objects import consolidating_pool as pool
+from tests.support.objects import deleted, deployment, node, pod, pod_budget
 
 HOUR = 3600
 

@@ -7,10 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from tenon_cloud.sim.cloud import SimulatedFleet
-from tests.simulation import clock
 from tests.simulation.crashing import CLOUD_CALLS, CrashingWorld
-from tests.simulation.scenes import oversized, pod_budget, pool
-from tests.system.objects import deployment
+from tests.simulation.scenes import oversized
+from tests.support import clock
+from tests.support.objects import consolidating_pool as pool
+from tests.support.objects import deployment, pod_budget
 
 BOTH_PODS = ["default/web-0", "default/web-1"]
 ONE_NODE_AT_MOST = pool(types=["c5.large"], after="Never", limits={"cpu": 2})

@@ -10,10 +10,11 @@ from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS
 from tenon_model import labels
 from tenon_state.instances import Ailment
 from tenon_state.plans import NodeAmended
-from tests.simulation import clock
-from tests.simulation.scenes import oversized, pod_budget, pool, protected, simulated
+from tests.simulation.scenes import oversized, protected, simulated
 from tests.simulation.world import BOOT_SECONDS
-from tests.system.objects import deleted, deployment, manifest, node
+from tests.support import clock
+from tests.support.objects import consolidating_pool as pool
+from tests.support.objects import deleted, deployment, manifest, node, pod_budget
 
 HOUR = 3600
 SPOT = {"requirements": [{"key": labels.CAPACITY_TYPE, "operator": "In", "values": ["spot"]}]}

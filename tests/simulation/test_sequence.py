@@ -4,8 +4,8 @@ from asyncio import sleep
 
 import pytest
 
-from tests.simulation.scenes import oversized, pod_budget, protected, simulated
-from tests.system.objects import deployment, pod
+from tests.simulation.scenes import oversized, protected, simulated
+from tests.support.objects import deployment, pod, pod_budget
 
 
 async def rolled_back(world, old):

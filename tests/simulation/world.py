@@ -30,9 +30,9 @@ from tenon_state.disruptions import MoveStepped
 from tenon_state.objects import DrainRequested, PauseSet
 from tenon_state.offerings import Offered
 from tenon_state.slice import Commit, Noticed
-from tests.simulation import clock
 from tests.simulation.logs import Logs
 from tests.simulation.referee import Referee
+from tests.support import clock
 
 BOOT_SECONDS = 60.0
 _FAILOVER_SECONDS = 3.0

@@ -6,11 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from tenon_cli.main import main
-from tests.benchmarks.halving import halve
-from tests.simulation.scenes import pod_budget, pool
-from tests.system.harness import eventually
-from tests.system.listener import Listener
-from tests.system.objects import deleted, deployment, node
+from tests.support.harness import eventually
+from tests.support.listener import Listener
+from tests.support.objects import consolidating_pool as pool
+from tests.support.objects import deleted, deployment, node, pod_budget
 
 FILLER = deployment("filler", 1, "6")
 
@@ -165,8 +164,3 @@ async def test_requests_about_nodes_that_are_not_tenons_are_refused(scene):
     assert scene.post("sim/faults", {"fault": "vanish"})[0] == 400
     refused = scene.run("drain", "nowhere")
     assert (refused.exit_code, "there is no node" in refused.stderr) == (1, True)
-
-
-async def test_halving_a_workload_brings_its_price_near_a_fresh_plans(tenon, cluster):
-    result = await halve(tenon, cluster, pods=300, good_enough=1.1)
-    assert result.after < 1.1 * result.fresh < result.before

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.system.harness import eventually
-from tests.system.objects import deployment, limit_range, manifest, node, pod, pool
+from tests.support.harness import eventually
+from tests.support.objects import deployment, limit_range, manifest, node, pod, pool
 
 
 @pytest.fixture

@@ -19,10 +19,10 @@ from tenon_intake.service import IntakeService
 from tenon_model.shadow import ShadowReport, WouldDisrupt, WouldLaunch
 from tenon_runtime.http import listening
 from tenon_runtime.settings import Settings
-from tests.deploy.tools import ROOT
-from tests.system.harness import eventually
-from tests.system.listener import Listener
-from tests.system.objects import deleted, deployment, manifest, node, pod, pool
+from tests.support.harness import eventually
+from tests.support.listener import Listener
+from tests.support.objects import deleted, deployment, manifest, node, pod, pool
+from tests.support.tools import ROOT
 
 COMMITTED = {path.stem: json.loads(path.read_text()) for path in ROOT.glob("docs/schemas/*.json")}
 OPENAPI = COMMITTED["openapi"]

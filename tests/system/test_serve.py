@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import nkeys
 import pytest
 
-from tests.system.harness import QUICK, TENON, NatsServer, Service, eventually
-from tests.system.listener import Listener
-from tests.system.objects import deployment, pod, pool
+from tests.support.harness import QUICK, TENON, NatsServer, Service, eventually
+from tests.support.listener import Listener
+from tests.support.objects import deployment, pod, pool
 
 
 @pytest.fixture

@@ -7,28 +7,16 @@ import subprocess
 
 import pytest
 
-from tests.system.harness import (
+from tests.support.harness import (
     QUICK,
     TENON,
     Tenon,
-    clean_environment,
     eventually,
-    free_port,
     is_alive,
+    refusal,
 )
-from tests.system.listener import Listener
-from tests.system.objects import deployment, pod, pool
-
-
-def refusal(tmp_path, *flags, **variables):
-    ports = ("--http-port", str(free_port()), "--nats-port", str(free_port()))
-    command = [*TENON, "up", "--data-dir", tmp_path, *ports, *flags]
-    ended = subprocess.run(
-        command, env=clean_environment() | variables, capture_output=True, text=True, timeout=60
-    )
-    assert ended.returncode == 2
-    [line] = ended.stderr.splitlines()
-    return line
+from tests.support.listener import Listener
+from tests.support.objects import deployment, pod, pool
 
 
 def test_after_a_stop_and_a_start_everything_is_there_and_nothing_is_launched_again(tmp_path):

@@ -1,10 +1,9 @@
 """What a plain NATS client sees of a running Tenon."""
 
-from tests.benchmarks.bus import planned_price
-from tests.benchmarks.workloads import generate
-from tests.system.harness import Tenon, eventually
-from tests.system.listener import Listener
-from tests.system.objects import deleted, deployment, limit_range, manifest, node, pod, pool
+from tests.support.harness import Tenon, eventually, planned_price
+from tests.support.listener import Listener
+from tests.support.objects import deleted, deployment, limit_range, manifest, node, pod, pool
+from tests.support.workloads import generate
 
 LARGE = ["m5.large"]
 

@@ -9,7 +9,7 @@ import pytest
 from tenon_bus import outgoing, subjects
 from tenon_bus.connection import MEBIBYTE
 from tenon_model.messages import EventMessage
-from tests.libs.bus.logs import restart
+from tests.support.bus import restart
 
 
 async def test_a_request_that_is_answered_as_it_is_cancelled_ends_its_task(bus):

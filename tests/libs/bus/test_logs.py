@@ -7,7 +7,7 @@ from tenon_bus.log_reader import LogLost, LogReader, NewerFormat
 from tenon_bus.log_writer import PART_BYTES, Deposed
 from tenon_model.plan import Event
 from tenon_state.slice import Noticed
-from tests.libs.bus.logs import Note, Notes, reading, restart, running, writing
+from tests.support.bus import Note, Notes, reading, restart, running, writing
 
 MEBIBYTE = 2**20
 

@@ -13,7 +13,7 @@ from tenon_bus.outgoing import Announcer, publish
 from tenon_model.messages import EventMessage, NodeMessage
 from tenon_model.plan import Event
 from tenon_state.slice import Noticed
-from tests.libs.bus.logs import Note, connected, reading, restart, running, writing
+from tests.support.bus import Note, connected, reading, restart, running, writing
 
 
 def news(name):

@@ -15,9 +15,9 @@ from nats.aio.client import Client as Connection
 from tenon_bus import subjects
 from tenon_bus.connection import Access, Bus
 from tenon_client import Client, CursorLost, Refused, Unavailable
-from tests.deploy.tools import ROOT
-from tests.system.harness import PATIENCE, NatsServer, free_port
-from tests.system.objects import deployment, pod, pool
+from tests.support.harness import PATIENCE, NatsServer, free_port
+from tests.support.objects import deployment, pod, pool
+from tests.support.tools import ROOT
 
 
 @asynccontextmanager

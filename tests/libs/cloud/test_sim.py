@@ -11,7 +11,7 @@ from tenon_model.catalog import Catalog, InstanceType, Offering
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.node_class import NodeClass
 from tenon_state.offerings import Offered, Offerings
-from tests.libs.bus.logs import connected
+from tests.support.bus import connected
 
 RESERVED = Choice("small", "reserved", ("a",), "cr-1")
 SMALL = Choice("small", "on-demand", ("a", "b"))

@@ -10,8 +10,8 @@ from tenon_kube.errors import ApiError, Throttled, Unreachable
 from tenon_kube.resources import NODE_POOLS, NODES, PODS
 from tenon_kube.watching import Watched
 from tenon_orchestrator.kubernetes.objects import Reporting
-from tests.libs.bus.logs import running
 from tests.libs.kube.servers import client_of, events, named, page, refusal
+from tests.support.bus import running
 
 read = msgspec.json.Decoder(Reporting).decode
 

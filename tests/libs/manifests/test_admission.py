@@ -8,7 +8,7 @@ from tenon_model.pod import ContainerResources
 from tenon_model.quantity import MEBIBYTE
 from tenon_model.requirement import Requirement
 from tenon_model.taint import Taint, untolerated
-from tests.libs.manifests.builders import (
+from tests.support.builders import (
     LONG_AGO,
     a_claim,
     a_container,

@@ -12,7 +12,7 @@ from tenon_model.node import Node
 from tenon_model.pod import PodBudget, PodSet, RunningPod
 from tenon_model.requirement import Requirement
 from tenon_model.taint import Taint
-from tests.libs.manifests.builders import (
+from tests.support.builders import (
     HOSTNAME,
     LONG_AGO,
     ZONE,

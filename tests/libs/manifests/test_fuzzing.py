@@ -19,7 +19,9 @@ from tenon_manifests.reader import Deletion, read_event
 from tenon_manifests.selectors import parse_selector
 from tenon_model.quantity import QuantityError, format_quantity, parse_quantity
 from tests.libs.manifests import test_pools, test_validation
-from tests.libs.manifests.builders import (
+from tests.libs.manifests.test_shapes import MOUNT, a_volume, a_zonal_class
+from tests.libs.manifests.test_small_readers import a_catalog
+from tests.support.builders import (
     a_claim,
     a_limit_range,
     a_node,
@@ -28,8 +30,6 @@ from tests.libs.manifests.builders import (
     a_workload,
     snapshot_of,
 )
-from tests.libs.manifests.test_shapes import MOUNT, a_volume, a_zonal_class
-from tests.libs.manifests.test_small_readers import a_catalog
 
 OBJECTS = [
     *test_validation.ACCEPTED.values(),

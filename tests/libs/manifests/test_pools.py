@@ -18,7 +18,7 @@ from tenon_model.pool import DEFAULT_POOL, NodeBudget, NodeOverlay, NodePool
 from tenon_model.quantity import GIBIBYTE, MEBIBYTE
 from tenon_model.requirement import Requirement
 from tenon_model.taint import Taint
-from tests.libs.manifests.builders import (
+from tests.support.builders import (
     HOSTNAME,
     NO_CATALOG,
     NODE_CLASS,

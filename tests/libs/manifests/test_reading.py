@@ -13,7 +13,7 @@ from tenon_manifests.errors import InputError, TooLarge
 from tenon_manifests.kinds import KINDS, Manifest, find_kind
 from tenon_manifests.load import load_bytes, load_paths
 from tenon_manifests.reader import Deletion, read_event
-from tests.libs.manifests.builders import (
+from tests.support.builders import (
     NODE_CLASS,
     a_container,
     a_node_class,

@@ -3,7 +3,7 @@ import pytest
 from tenon_model.labels import NODE_NAME
 from tenon_model.pod import AffinityTerm, HostPort, PodSet, Preference, Spread
 from tenon_model.requirement import Requirement
-from tests.libs.manifests.builders import (
+from tests.support.builders import (
     LONG_AGO,
     PREFERRED,
     REQUIRED,

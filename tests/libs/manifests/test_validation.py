@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.libs.manifests.builders import (
+from tests.support.builders import (
     LONG_AGO,
     PREFERRED,
     REQUIRED,

@@ -11,7 +11,7 @@ from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.objects import Node, moment
 from tenon_orchestrator.kubernetes.orchestrator import KubernetesOrchestrator
 from tenon_state.view import View
-from tests.simulation import clock
+from tests.support import clock
 
 
 class Faltering:

@@ -12,7 +12,7 @@ from tenon_orchestrator.kubernetes.binding import Bindings
 from tenon_orchestrator.kubernetes.holds import LONGEST_HOLD_SECONDS, PLAN_PATIENCE_SECONDS, Holds
 from tenon_orchestrator.kubernetes.objects import Node, moment
 from tenon_state.plans import NodeChanged, Slot, SlotsHeld
-from tests.libs.state.views import SHAPE, commit, node_entry, place, view_of
+from tests.support.views import SHAPE, commit, node_entry, place, view_of
 
 OTHER = PodShape("default", requests={"cpu": 200}).identified()
 WITH_A_VOLUME = PodShape("default", needs_scheduler=True).identified()

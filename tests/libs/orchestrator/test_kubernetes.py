@@ -19,7 +19,7 @@ from tenon_orchestrator.kubernetes.objects import Claim, Node, Reporting, moment
 from tenon_orchestrator.kubernetes.record_events import remarks_on
 from tenon_orchestrator.kubernetes.statuses import class_status, merge_patch
 from tenon_state.plans import NodeChanged
-from tests.libs.state.views import node_entry, place, pod_entry, view_of
+from tests.support.views import node_entry, place, pod_entry, view_of
 
 UNREGISTERED = {"key": labels.UNREGISTERED_TAINT, "effect": "NoExecute"}
 GPU = "nvidia.com/gpu"

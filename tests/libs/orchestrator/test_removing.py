@@ -8,9 +8,9 @@ from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.orchestrator import KubernetesOrchestrator
 from tenon_state.instances import Launch
 from tenon_state.view import View
-from tests.libs.bus.logs import running
-from tests.libs.state.views import commit
-from tests.simulation import clock
+from tests.support import clock
+from tests.support.bus import running
+from tests.support.views import commit
 
 
 class LateNodes:

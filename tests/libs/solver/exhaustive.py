@@ -7,11 +7,11 @@ could supply counts as an empty one, as it does in a plan.
 from collections import Counter
 from typing import NamedTuple
 
-from tests.conformance import admission, kube
-from tests.conformance.claims import Pool
-from tests.conformance.filters import Cluster, Node
-from tests.conformance.market import Catalog, Launch
-from tests.conformance.shapes import Shapes
+from tests.support.checker import admission, kube
+from tests.support.checker.claims import Pool
+from tests.support.checker.filters import Cluster, Node
+from tests.support.checker.market import Catalog, Launch
+from tests.support.checker.shapes import Shapes
 
 
 class Spare(NamedTuple):

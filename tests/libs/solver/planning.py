@@ -9,8 +9,8 @@ from tenon_manifests.catalog_file import read_catalog
 from tenon_manifests.load import load_bytes
 from tenon_model.plan import SolveOptions
 from tenon_solver.report.plan_report import plan_report
-from tests.conformance.check_plan import check
-from tests.conformance.shorthand import make_node, make_pods, make_pool
+from tests.support.checker.check_plan import check
+from tests.support.shorthand import make_node, make_pods, make_pool
 
 ZONE = "topology.kubernetes.io/zone"
 HOST = "kubernetes.io/hostname"

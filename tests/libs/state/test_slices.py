@@ -23,7 +23,7 @@ from tenon_state.objects import (
 )
 from tenon_state.plans import NodeChanged, Plans, PodsChanged, Slot, SlotsHeld
 from tenon_state.slice import Commit
-from tests.libs.state.views import SHAPE, commit, node_entry, place, pod_entry, view_of
+from tests.support.views import SHAPE, commit, node_entry, place, pod_entry, view_of
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 nodes = st.sampled_from(["n1", "n2", "n3"])

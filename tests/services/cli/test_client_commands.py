@@ -12,9 +12,9 @@ import yaml
 from click.testing import CliRunner
 
 from tenon_cli.main import main
-from tests.conformance.shorthand import make_pods, make_pool
-from tests.deploy.tools import ROOT, running, tenon_command
-from tests.system.harness import Tenon, eventually, free_port
+from tests.support.harness import Tenon, eventually, free_port
+from tests.support.shorthand import make_pods, make_pool
+from tests.support.tools import ROOT, running, tenon_command
 
 WEB = ROOT / "deploy/examples/web.yaml"
 POOL = make_pool(

@@ -6,8 +6,8 @@ from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
 from tenon_intake.admission.staging import Draft
 from tenon_state.objects import Objects
-from tests.libs.state.views import commit
-from tests.system.objects import deleted, deployment, limit_range, manifest, node, pod
+from tests.support.objects import deleted, deployment, limit_range, manifest, node, pod
+from tests.support.views import commit
 
 
 class Cluster:

@@ -12,10 +12,10 @@ from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
 from tenon_runtime.term import Term
 from tenon_state.objects import Founded
-from tests.libs.bus.logs import connected, running
-from tests.services.terms import leading
-from tests.system.harness import PATIENCE
-from tests.system.objects import deleted, pod
+from tests.support.bus import connected, running
+from tests.support.harness import PATIENCE
+from tests.support.objects import deleted, pod
+from tests.support.terms import leading
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tenon_intake.routes.sessions import SESSION_SECONDS, begin_session, has_ses
 from tenon_state.objects import Admission, PodsAdmitted, ShapeKnown
 from tenon_state.plans import NodeChanged, PodEntry, PodsChanged
 from tenon_state.view import View
-from tests.libs.state.views import SHAPE, commit, node_entry
+from tests.support.views import SHAPE, commit, node_entry
 
 
 def admit(view, owner, count, status=None, reason="", node="", named=""):

@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tenon_intake.routes import streaming
-from tests.system.harness import PATIENCE
+from tests.support.harness import PATIENCE
 
 LINE = "x" * 100_000  # A hundred of these are more than a socket's buffers hold.
 

@@ -21,7 +21,7 @@ from tenon_state.instances import Launch
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved, Synced
 from tenon_state.offerings import Offered
 from tenon_state.plans import PodsChanged
-from tests.libs.state.views import commit, node_entry, place, view_of
+from tests.support.views import commit, node_entry, place, view_of
 
 CRITICAL = 2_000_000_000
 PODS = {

@@ -11,7 +11,7 @@ from tenon_model.pod import AffinityTerm, PodRules, PodSet, PodShape
 from tenon_model.pool import NodeOverlay, NodePool
 from tenon_model.requirement import Expression, equalities
 from tenon_state.instances import Launch
-from tests.libs.state.views import commit, node_entry, pod_entry, view_of
+from tests.support.views import commit, node_entry, pod_entry, view_of
 
 POOL = NodePool("default")
 NEAR_DB = PodRules(affinity=(AffinityTerm(PodSet(equalities({"app": "db"}), ("d",)), labels.ZONE),))

@@ -17,9 +17,9 @@ from tenon_state.objects import Stored
 from tenon_state.offerings import Offered
 from tenon_state.plans import NodeChanged, NodeEntry
 from tenon_state.slice import Noticed
-from tests.libs.bus.logs import connected, running
 from tests.services.launcher.test_launcher import CATALOG, CLAIM, POOL
-from tests.services.terms import leading, until
+from tests.support.bus import connected, running
+from tests.support.terms import leading, until
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from tenon_cloud.protocol import Unavailable
 from tenon_launcher.interruptions import heed
-from tests.simulation import clock
+from tests.support import clock
 
 DENIED = "sqs:ReceiveMessage: AccessDenied"
 

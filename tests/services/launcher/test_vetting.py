@@ -6,7 +6,7 @@ from tenon_launcher.kubernetes.bind_check import Vetting
 from tenon_model.pod import DaemonSet, PodShape
 from tenon_model.pool import NodePool
 from tenon_state.objects import Stored
-from tests.libs.state.views import commit, node_entry, place, view_of
+from tests.support.views import commit, node_entry, place, view_of
 
 ROOM = {"cpu": 2000, "pods": 10_000}
 

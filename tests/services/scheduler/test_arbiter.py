@@ -22,7 +22,7 @@ from tenon_state.mirror import Mirror
 from tenon_state.objects import PauseSet, Stored, Synced
 from tenon_state.offerings import Offered
 from tenon_state.plans import NodeChanged, PodsChanged
-from tests.libs.state.views import commit, node_entry, place, pod_entry, view_of
+from tests.support.views import commit, node_entry, place, pod_entry, view_of
 
 ROOM = {"cpu": 1000, "pods": 10_000}
 POOL = NodePool("default", limits={"cpu": 3000})

@@ -10,7 +10,7 @@ from tenon_scheduler.transitions import node_step, outcomes, pod_step
 from tenon_state.disruptions import Move, MoveStepped
 from tenon_state.instances import Launch, PodsHandled
 from tenon_state.objects import Admission, PodsAdmitted, ShapeKnown
-from tests.libs.state.views import SHAPE, commit, node_entry, place, view_of
+from tests.support.views import SHAPE, commit, node_entry, place, view_of
 
 POOL = NodePool("default", budgets=(NodeBudget("1"),))
 

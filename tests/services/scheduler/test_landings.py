@@ -12,7 +12,7 @@ from tenon_state.instances import InCharge, Launch
 from tenon_state.objects import Admission, PodsAdmitted, Synced
 from tenon_state.plans import PodsChanged, Purpose
 from tenon_state.view import STALE_SECONDS
-from tests.libs.state.views import SHAPE, commit, node_entry, place, pod_entry, view_of
+from tests.support.views import SHAPE, commit, node_entry, place, pod_entry, view_of
 
 STAMP = Stamp(9, 100.0)
 

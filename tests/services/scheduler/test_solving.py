@@ -2,7 +2,7 @@ from tenon_model.plan import SolveOptions
 from tenon_model.pod import PodGroup, PodShape
 from tenon_model.pool import NodePool
 from tenon_scheduler.solving import Solver
-from tests.libs.state.views import SHAPE, node_entry, place, view_of
+from tests.support.views import SHAPE, node_entry, place, view_of
 
 BROKEN = PodGroup(PodShape("default", rules=None, id="broken"), ["default/broken"])
 FINE = PodGroup(SHAPE, ["default/a", "default/b"])

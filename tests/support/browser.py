@@ -1,0 +1,69 @@
+"""A headless Chromium that reaches nothing but loopback."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.harness import PATIENCE
+from tests.support.tools import missing
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_FLAGS = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-lcd-text",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
+
+
+@contextmanager
+def chromium():
+    program = next(filter(None, map(shutil.which, _NAMES)), None)
+    if program is None:
+        missing("Chromium", "install the package `chromium`, or put `google-chrome` on PATH")
+    expect.set_options(timeout=1000 * PATIENCE)
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=_FLAGS) as browser,
+    ):
+        yield browser
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A page that fails the test by any error, broken policy, or request to another site."""
+    problems = []
+
+    def hear(message):
+        # The browser notes each refused or broken request, which some tests ask for.
+        is_expected = "/v1/" in message.location["url"] or "status of 401" in message.text
+        if not (is_expected and message.text.startswith("Failed to load resource")):
+            problems.append(f"{message.text} ({message.location['url']})")
+
+    def note(request):
+        if not request.url.startswith("http://127.0.0.1:"):
+            problems.append(request.url)
+
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(1000 * PATIENCE)
+        page = context.new_page()
+        page.on("console", hear)
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        page.on("request", note)
+        yield page
+    assert not problems, problems
+
+
+def figure(page, name):
+    return page.locator("#figures > *").filter(has=page.get_by_text(name, exact=True))
+
+
+def column(page, name):
+    """That cell of each row of nodes that is drawn."""
+    return page.locator(f"#nodes .rows [data-column={name}]")
