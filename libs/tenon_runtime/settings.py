@@ -85,7 +85,8 @@ class Settings:
         is_simulated = self.cloud == "sim" and not self.has_kubernetes
         return 5 + 2 * self.sim_boot_time if is_simulated else 900.0
 
-    def is_kubernetes(self, cluster: str) -> bool:
+    def has_api_server(self, cluster: str) -> bool:
+        """Whether the cluster is the one that --kubeconfig or --in-cluster points at."""
         return self.has_kubernetes and cluster == self.cluster
 
     def check(self) -> None:

@@ -63,7 +63,7 @@ class IntakeService(Service):
 
     async def _take_objects(self, term: Term[ObjectRecord]) -> None:
         settings = self.settings
-        if settings.is_kubernetes(term.cluster):
+        if settings.has_api_server(term.cluster):
             await follow_kubernetes(term, settings, self._attempts)
             return
         consumer = Consumer(term, self._attempts)

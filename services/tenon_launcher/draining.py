@@ -37,7 +37,7 @@ class Drainer:
         for record in records:
             if isinstance(record, NodeChanged) and record.entry.phase == "Draining":
                 self._draining.add(record.entry.node.name)
-            elif isinstance(record, PodsChanged) and self._view.objects.is_kubernetes:
+            elif isinstance(record, PodsChanged) and self._view.capabilities.binds_pods:
                 # kube-scheduler may bind a pod just before the taint, when the node looked empty.
                 landed = {each.node for each in record.pods if each.status == "Bound"}
                 hosts = filter(None, map(self._view.plans.nodes.get, landed))
@@ -84,7 +84,7 @@ class Drainer:
         wanted = [each for drain in drains for each in drain.evict]
         unbound = [pod for pod, _ in wanted if pod.status == "Planned"]
         bound = [(pod, shape) for pod, shape in wanted if pod.status == "Bound"]
-        if self._view.objects.is_kubernetes or not bound:
+        if self._view.capabilities.enforces_pdbs or not bound:
             return unbound, [pod for pod, _ in bound]
         budgets = PodBudgets(self._view)
         return unbound, [pod for pod, shape in bound if budgets.spend(pod.pod, shape)]

@@ -68,7 +68,7 @@ def _stays(view: View, pod: PodEntry, shape: PodShape) -> bool:
     admission = view.objects.pods.get(pod.pod)
     if shape.node_bound and not (admission and admission.owner.startswith("DaemonSet/")):
         return True
-    may_return = shape.node_bound or (view.objects.is_kubernetes and pod.status == "Bound")
+    may_return = shape.node_bound or (view.capabilities.binds_pods and pod.status == "Bound")
     return may_return and untolerated(_DISRUPTED, shape.rules.tolerations) is None
 
 

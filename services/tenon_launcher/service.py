@@ -36,10 +36,10 @@ class LauncherService(Service):
 
     async def lead(self, term: Term[InstanceRecord]) -> None:
         settings = self.settings
-        is_kubernetes = settings.is_kubernetes(term.cluster)
-        if settings.is_shadow and (is_kubernetes or settings.cloud != "sim"):
+        has_api_server = settings.has_api_server(term.cluster)
+        if settings.is_shadow and (has_api_server or settings.cloud != "sim"):
             await stand_by(term)
-        elif is_kubernetes:
+        elif has_api_server:
             await lead_kubernetes(term, settings, self._cloud, self._work)
         else:
             async with self._cloud.fleet(term.cluster, term.view.offerings) as fleet:

@@ -156,7 +156,7 @@ def forget_an_ended_move(view: View, now: float) -> list[PlanRecord]:
     if decision is None:
         return []
     standing = [*filter(None, map(view.plans.nodes.get, decision.nodes))]
-    pods_may_be_late = view.objects.is_kubernetes and not standing
+    pods_may_be_late = view.capabilities.recreates_pods and not standing
     return [
         MoveForgotten(decision.move),
         *(_given_to(view, replace(each, rests_until=now + REST_SECONDS), "") for each in standing),

@@ -73,7 +73,7 @@ def _lifetime(claim: Stored) -> Lifetime:
 def observation_step(view: View, entry: NodeEntry) -> NodeAmended | None:
     """What the Node says of itself takes the place of what its launch promised."""
     stored = view.objects.get("NodeClaim", entry.node.name)
-    seen = stored.node if stored and view.objects.is_kubernetes else None
+    seen = stored.node if stored and view.capabilities.reports_nodes else None
     if stored is None or seen is None or not seen.node_name or entry.phase == "Planned":
         return None
     node = replace(
@@ -102,7 +102,7 @@ class Stragglers:
 
     def _notice(self, records: list[Record]) -> None:
         view = self._term.view
-        if not view.objects.is_kubernetes:
+        if not view.capabilities.binds_pods:
             return
         self.due_at = self.due_at or monotonic() + _GRACE_SECONDS
         for entry in (

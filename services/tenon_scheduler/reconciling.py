@@ -113,7 +113,7 @@ class Reconciler:
                     for pod, why in misfits.items()
                 ]
         if new := {s.entry.node.name for s in steps if s.entry.node.name not in view.plans.nodes}:
-            pods = view.objects.pods.items() if view.objects.is_kubernetes else ()
+            pods = view.objects.pods.items() if view.capabilities.binds_pods else ()
             self._pods.update((pod, None) for pod, admission in pods if admission.node in new)
         if any(step.entry.phase == "Ready" and not step.entry.claimed_at for step in steps):
             lost = (e.pod for e in view.plans.unschedulable.values() if e.reason == NODE_NOT_FOUND)

@@ -20,12 +20,12 @@ def node_step(view: View, name: str, stamp: Stamp) -> NodeChanged | NodeAmended 
     entry = view.plans.nodes.get(name)
     launch = view.instances.launches.get(name)
     if entry is None or not entry.claimed_at:
-        if launch is None or not view.objects.is_kubernetes:
+        if launch is None or not view.capabilities.shares_nodes:
             return _given_node_step(view, name, entry, stamp)
         if entry is None:  # A claim that has ended may still be on the API server for a moment.
             return None if launch.ended else _given_node_step(view, name, entry, stamp)
         return adoption_step(entry, launch, stamp) or _launch_step(entry, launch, stamp)
-    if launch is None and entry.phase != "Planned" and view.objects.is_kubernetes:
+    if launch is None and entry.phase != "Planned" and view.capabilities.shares_nodes:
         return NodeAmended(replace(entry, claimed_at=0))  # The launcher has handed it back.
     if launch is not None and (step := _launch_step(entry, launch, stamp)):
         return step
@@ -48,7 +48,7 @@ def _standing_step(view: View, entry: NodeEntry, launch: Launch | None) -> NodeA
     if node.closed != view.must_close(entry):
         node = replace(node, closed=not node.closed)
     after = replace(entry, node=node, price=price)
-    if not view.objects.is_kubernetes:
+    if not view.capabilities.reports_nodes:
         sent = _sent_node(view, node.name)
         sources = (sent, launch.node if launch else None)  # The launch has its pool's annotations.
         node = replace(
@@ -86,7 +86,7 @@ def _given_node_step(
     node = _sent_node(view, name)
     if entry is None:
         ended = view.plans.ended.get(name)
-        if ended and ended.claimed_at and not view.objects.is_kubernetes:
+        if ended and ended.claimed_at and not view.capabilities.reports_nodes:
             is_freed = ended.has_namesake and node is None
             return NodeAmended(replace(ended, has_namesake=False)) if is_freed else None
         return NodeChanged(NodeEntry(node, "Ready", *stamp)) if node else None
@@ -102,7 +102,7 @@ def pod_step(view: View, pod: str, stamp: Stamp) -> PodEntry | None:
         return stamp.pod(pod, entry, "Removed", entry.node if entry.holds_room else "")
     if admission is None:
         return None
-    if admission.node and view.objects.is_kubernetes:
+    if admission.node and view.capabilities.binds_pods:
         return landing_step(view, pod, admission, entry, stamp)
     if entry is not None and entry.holds_room:
         if (admission.shape, admission.terminating) == (entry.shape, entry.terminating):

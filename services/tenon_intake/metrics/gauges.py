@@ -74,7 +74,7 @@ def _longest_moves(view: View) -> Series:
 
 
 def _watches_current(view: View) -> bool | None:
-    return view.is_current(time()) if view.objects.is_kubernetes else None
+    return view.is_current(time()) if view.capabilities.owns_objects else None
 
 
 def _in_charge(view: View) -> bool | None:

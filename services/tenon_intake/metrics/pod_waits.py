@@ -102,7 +102,7 @@ class Waits:
 
     def _may_wait(self, admission: Admission) -> bool:
         """Kubernetes ends a pod that is evicted from its node. Another pod does the waiting."""
-        return not (admission.node and self._view.objects.is_kubernetes)
+        return not (admission.node and self._view.capabilities.recreates_pods)
 
     def counts(self) -> Series:
         return {(status,): len(times) for status, times in self._by_status().items()}

@@ -34,7 +34,7 @@ def question_about(
     objects, plans = view.objects, view.plans
     stored = (each for of_kind in objects.stored.values() for each in of_kind.values())
     # Under Kubernetes every node and every pod is a stored object.
-    nodes, pods_on = ({}, {}) if objects.is_kubernetes else (plans.nodes, plans.pods_on)
+    nodes, pods_on = ({}, {}) if view.capabilities.owns_objects else (plans.nodes, plans.pods_on)
     return Question(
         body,
         replace(settings.solve_options(plans.committed_price), effort=effort),

@@ -58,7 +58,9 @@ class Adoption:
 
     async def _round(self) -> bool:
         view, claims, now = self._view, self._inventory.claims, time()
-        if not (self._inventory.is_current and view.objects.is_kubernetes and view.is_current(now)):
+        if not (
+            self._inventory.is_current and view.capabilities.owns_objects and view.is_current(now)
+        ):
             return False
         unknown = claims.keys() - view.instances.launches.keys()
         self._look_at = {name: at for name, at in self._look_at.items() if name in unknown}
