@@ -10,20 +10,39 @@ from tests.support.aws.isolation import isolate_from_aws
 from tests.support.aws.proxy import Moto, Proxy
 from tests.support.bus import connected
 from tests.support.harness import QUICK, NatsServer, Tenon
+from tests.support.servers import forbidden_for
 
 isolate_from_aws()
 # A shell starts a background job with SIGINT ignored, and the commands under test would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects by mark.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "servers" in item.fixturenames:
+            item.add_marker(pytest.mark.server)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with forbidden_for(None if item.get_closest_marker("server") else item.name):
+        return (yield)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Gives the `server` mark to every test that uses it, directly or through other fixtures."""
+
+
 @pytest.fixture
-def nats_server(tmp_path):
+def nats_server(servers, tmp_path):
     with NatsServer(tmp_path / "nats") as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def tenon(tmp_path_factory):
+def tenon(servers, tmp_path_factory):
     """One `tenon up` for all tests, each of which keeps to a `cluster` of its own."""
     with Tenon(tmp_path_factory.mktemp("tenon"), *QUICK, "--max-clusters", "1000") as system:
         yield system
@@ -42,7 +61,7 @@ async def bus(nats_server):
 
 
 @pytest.fixture(scope="session")
-def moto(tmp_path_factory):
+def moto(servers, tmp_path_factory):
     with Moto(tmp_path_factory.mktemp("moto")) as server:
         yield server
 

@@ -51,7 +51,7 @@ async def keep_a_copy(server, cluster):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(servers, tmp_path_factory):
     with Accounts(tmp_path_factory.mktemp("accounts")) as server:
         asyncio.run(keep_a_copy(server, "shop"))
         yield server

@@ -38,7 +38,7 @@ OVER_A_LIMIT = {
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(servers, tmp_path_factory):
     with NatsServer(tmp_path_factory.mktemp("limits")) as server:
         yield server
 

@@ -74,6 +74,7 @@ def certificate(folder, name, issuer=None):
     return str(pem), str(key)
 
 
+@pytest.mark.server
 async def test_a_user_and_a_password(tmp_path):
     with NatsServer(tmp_path, authorization={"user": "tenon", "password": "s3cret"}) as server:
         assert await log_in(server, "--nats-user", "tenon", "--nats-password", "s3cret")
@@ -82,12 +83,14 @@ async def test_a_user_and_a_password(tmp_path):
         assert "gue55" not in why
 
 
+@pytest.mark.server
 async def test_a_token(tmp_path):
     with NatsServer(tmp_path, authorization={"token": "s3cret"}) as server:
         assert await log_in(server, "--nats-token", "s3cret")
         assert "Authorization Violation" in await refusal(server)
 
 
+@pytest.mark.server
 async def test_an_nkey(tmp_path):
     known, unknown = (Key(nkeys.PREFIX_BYTE_USER, number) for number in (1, 2))
     (tmp_path / "known").write_text(f"{known.seed}\n")
@@ -97,6 +100,7 @@ async def test_an_nkey(tmp_path):
         assert "Violation" in await refusal(server, "--nats-nkey", tmp_path / "unknown")
 
 
+@pytest.mark.server
 async def test_a_credentials_file(tmp_path):
     operator, user = Key(nkeys.PREFIX_BYTE_OPERATOR, 1), Key(nkeys.PREFIX_BYTE_USER, 2)
     account, system, rogue = (Key(nkeys.PREFIX_BYTE_ACCOUNT, number) for number in (3, 4, 5))
@@ -122,6 +126,7 @@ async def test_a_credentials_file(tmp_path):
         assert user.seed not in why
 
 
+@pytest.mark.server
 async def test_a_client_certificate(tmp_path):
     authority, rogue = certificate(tmp_path, "authority"), certificate(tmp_path, "rogue")
     own, ours = (certificate(tmp_path, name, authority) for name in ("server", "client"))
@@ -138,6 +143,7 @@ async def test_a_client_certificate(tmp_path):
             assert re.search("certificate|unknown ca", await refusal(server, *flags))
 
 
+@pytest.mark.server
 async def test_no_secret_is_sent_to_a_server_that_should_speak_tls_and_does_not(tmp_path):
     authority, _ = certificate(tmp_path, "authority")
     with NatsServer(tmp_path, "--trace", "--debug") as server:

@@ -48,7 +48,7 @@ class Peer(NatsServer):
 
 
 @pytest.fixture
-def peers(tmp_path):
+def peers(servers, tmp_path):
     ports = [free_port() for _ in range(3)]
     with ExitStack() as stack:
         yield {
@@ -123,5 +123,6 @@ async def test_a_lone_server_is_refused_before_any_stream_is_made(nats_server):
     assert await streams_of(nats_server) == {}
 
 
+@pytest.mark.server
 def test_up_refuses_replicas_on_the_one_server_that_it_starts(tmp_path):
     assert "give --nats" in refusal(tmp_path, "--nats-replicas", "3")

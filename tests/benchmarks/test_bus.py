@@ -1,6 +1,9 @@
+import pytest
+
 from tests.benchmarks import bus
 
 
+@pytest.mark.server
 def test_the_bus_benchmark_runs_to_its_end_at_a_small_size(capsys):
     sizes = "--burst 100 --running 60 --samples 5 --flood 50 --idle-seconds 0.1"
     figures = bus.main(sizes.split())

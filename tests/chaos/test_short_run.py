@@ -21,6 +21,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.server
 @pytest.mark.timeout(600)
 def test_every_promise_holds_through_a_fault_of_each_kind(tmp_path):
     verdict = run(Script(seed=0, faults=FAULTS, clusters=2, pause=0.8), tmp_path)

@@ -42,7 +42,7 @@ def version(request):
 
 
 @pytest.fixture(scope="module")
-def reopened(version, tmp_path_factory):
+def reopened(servers, version, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     with tarfile.open(FIXTURES / version / "data.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)

@@ -4,7 +4,7 @@ from tests.support.browser import chromium, watched_page
 
 
 @pytest.fixture(scope="module")  # It holds an event loop, beside which no async test can run.
-def browser():
+def browser(servers):
     with chromium() as running:
         yield running
 

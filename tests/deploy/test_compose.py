@@ -50,6 +50,7 @@ def test_nats_is_pinned_and_syncs_each_write_to_a_volume():
     assert f"./deploy/nats.conf:{nats['command'][-1]}:ro" in nats["volumes"]
 
 
+@pytest.mark.server
 def test_two_of_each_service_started_as_the_file_says_place_pods(tmp_path):
     nats_port = free_port()
     replicas = [*OURS, *(name for name in OURS if not name.startswith("intake"))]

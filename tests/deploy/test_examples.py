@@ -25,7 +25,7 @@ def blocks(language):
 
 
 @pytest.fixture
-def first_start(tmp_path):
+def first_start(servers, tmp_path):
     with Tenon(tmp_path) as system:
         yield system
 

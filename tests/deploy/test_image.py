@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import starting
 from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.timeout(600)
@@ -29,8 +30,9 @@ def arguments_of(verb):
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+def installed(servers, tmp_path_factory):
     """What the image copies from its build stage. The sources that it was built from are gone."""
+    starting("pip")
     work, prefix = tmp_path_factory.mktemp("src"), tmp_path_factory.mktemp("opt")
     for verb, arguments in INSTRUCTIONS:
         words = [word.replace(PREFIX, str(prefix)) for word in shlex.split(arguments)]

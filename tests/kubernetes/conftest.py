@@ -6,7 +6,7 @@ from tests.kubernetes.cluster import Cluster
 
 
 @pytest.fixture(scope="session")
-def control_plane(tmp_path_factory):
+def control_plane(servers, tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("kubernetes")) as cluster:
         yield cluster.install()
 

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from tests.support.harness import eventually, free_port
+from tests.support.servers import starting
 from tests.support.tools import missing
 
 HOST = "127.0.0.1"
@@ -51,6 +52,7 @@ class ControlPlane:
         self._last_used = 0.0
 
     def __enter__(self):
+        starting("a control plane")
         for name in PROGRAMS:
             program(name)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")

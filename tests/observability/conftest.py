@@ -56,7 +56,7 @@ def _live(system):
 
 
 @pytest.fixture(scope="session")
-def lived(tmp_path_factory):
+def lived(servers, tmp_path_factory):
     with Tenon(tmp_path_factory.mktemp("lived"), *QUICK, "--log-format", "json", "--empty") as up:
         _live(up)
         texts = _metrics_of_each(up)

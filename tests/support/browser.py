@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.harness import PATIENCE
+from tests.support.servers import starting
 from tests.support.tools import missing
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -24,6 +25,7 @@ _FLAGS = (
 
 @contextmanager
 def chromium():
+    starting("Chromium")
     program = next(filter(None, map(shutil.which, _NAMES)), None)
     if program is None:
         missing("Chromium", "install the package `chromium`, or put `google-chrome` on PATH")

@@ -14,6 +14,8 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support.servers import starting
+
 TENON = (sys.executable, "-m", "tenon_cli")
 QUICK = ("--batch-idle", "20ms", "--sim-boot-time", "100ms")
 PATIENCE = 60
@@ -81,6 +83,7 @@ class _Process:
         return self.log_file.read_text()
 
     def _spawn(self, command, is_up):
+        starting(type(self).__name__)
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=clean_environment()
@@ -217,6 +220,7 @@ class Tenon(_Listener):
 
 def refusal(tmp_path, *flags, **variables):
     """Runs a `tenon up` that must refuse to start, and returns its one line of error."""
+    starting("`tenon up`")
     ports = ("--http-port", str(free_port()), "--nats-port", str(free_port()))
     command = [*TENON, "up", "--data-dir", tmp_path, *ports, *flags]
     ended = subprocess.run(

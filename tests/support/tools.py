@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.harness import TENON
+from tests.support.servers import starting
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,6 +38,7 @@ def tenon_command(*arguments) -> list[str]:
 @contextmanager
 def running(command, **options):
     """A process that ends with the block."""
+    starting(command[0])
     with subprocess.Popen(command, **options) as process:
         try:
             yield process

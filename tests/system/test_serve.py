@@ -107,6 +107,7 @@ def test_replicas_share_clusters_and_one_that_was_frozen_cannot_plan_again(serve
     assert [len(intake.items("sim/instances", cluster)) for cluster in clusters] == [4, 4]
 
 
+@pytest.mark.server
 def test_nats_is_reached_over_tls_only_if_its_certificate_is_trusted(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     subject = ("-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
@@ -125,6 +126,7 @@ def test_nats_is_reached_over_tls_only_if_its_certificate_is_trusted(tmp_path):
         assert "certificate" in wary.stderr.splitlines()[-1]
 
 
+@pytest.mark.server
 def test_nats_lets_a_service_in_by_its_nkey(tmp_path):
     seed = nkeys.encode_seed(bytes(range(32)), nkeys.PREFIX_BYTE_USER)
     (tmp_path / "seed").write_bytes(seed + b"\n")

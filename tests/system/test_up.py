@@ -19,6 +19,7 @@ from tests.support.listener import Listener
 from tests.support.objects import deployment, pod, pool
 
 
+@pytest.mark.server
 def test_after_a_stop_and_a_start_everything_is_there_and_nothing_is_launched_again(tmp_path):
     routes = ("placements", "nodes", "sim/instances", "objects/deployments", "objects/nodepools")
     with Tenon(tmp_path, *QUICK) as tenon:
@@ -46,6 +47,7 @@ def test_after_a_stop_and_a_start_everything_is_there_and_nothing_is_launched_ag
         eventually(lambda: not any(map(is_alive, children.values())))
 
 
+@pytest.mark.server
 async def test_killing_any_process_loses_nothing_and_launches_nothing_twice(tmp_path):
     step = 40  # Pods that each need a node, sent just before each kill.
     with Tenon(tmp_path, *QUICK) as tenon:
@@ -79,6 +81,7 @@ async def test_killing_any_process_loses_nothing_and_launches_nothing_twice(tmp_
         assert "Traceback" not in tenon.log
 
 
+@pytest.mark.server
 def test_a_token_guards_every_route_but_health_and_a_price_cap_holds(tmp_path):
     flags = ("--token", "s3cret", "--max-price-per-hour", "0.2", "--max-clusters", "1")
     credentials = ("--nats-user", "tenon", "--nats-password", 'pa"ss $word')
@@ -114,6 +117,7 @@ def test_a_token_guards_every_route_but_health_and_a_price_cap_holds(tmp_path):
         assert "$word" not in tenon.log
 
 
+@pytest.mark.server
 @pytest.mark.parametrize("flag", ["--http-port", "--nats-port"])
 def test_a_taken_port_is_refused_in_one_line(tmp_path, flag):
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -123,6 +127,7 @@ def test_a_taken_port_is_refused_in_one_line(tmp_path, flag):
     assert flag in line
 
 
+@pytest.mark.server
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [

@@ -1,5 +1,7 @@
 """What a plain NATS client sees of a running Tenon."""
 
+import pytest
+
 from tests.support.harness import Tenon, eventually, planned_price
 from tests.support.listener import Listener
 from tests.support.objects import deleted, deployment, limit_range, manifest, node, pod, pool
@@ -44,6 +46,7 @@ async def test_a_deployment_is_planned_bound_scaled_and_given_back(tenon, cluste
         await late.until(lambda: late.heard == bus.heard)
 
 
+@pytest.mark.server
 async def test_the_services_workload_is_bound_at_the_price_of_its_plan(tmp_path):
     workload = generate("services", 0, 3000)
     with Tenon(tmp_path, "--empty", "--sim-boot-time", "0s") as tenon:

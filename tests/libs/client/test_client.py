@@ -186,6 +186,7 @@ async def test_it_logs_in_over_tls_and_a_refusal_is_not_retried(tmp_path, nats_s
                         await tenon.cursor()
 
 
+@pytest.mark.server
 async def test_it_logs_in_with_an_nkey(tmp_path):
     seed = nkeys.encode_seed(bytes(range(32)), nkeys.PREFIX_BYTE_USER)
     (file := tmp_path / "user.nk").write_bytes(seed + b"\n")

@@ -51,7 +51,7 @@ class Aws:
 
 
 @pytest.fixture(params=["sim", "aws"])
-def ground(request):
+def ground(servers, request):
     return request.param, request.getfixturevalue(
         {"sim": "nats_server", "aws": "account"}[request.param]
     )

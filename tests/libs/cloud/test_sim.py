@@ -11,7 +11,6 @@ from tenon_model.catalog import Catalog, InstanceType, Offering
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.node_class import NodeClass
 from tenon_state.offerings import Offered, Offerings
-from tests.support.bus import connected
 
 RESERVED = Choice("small", "reserved", ("a",), "cr-1")
 SMALL = Choice("small", "on-demand", ("a", "b"))
@@ -22,12 +21,6 @@ CATALOG = Catalog("region", (), (InstanceType("small", {}, {}, (OFFERING,)),))
 
 def request(token, *choices):
     return LaunchRequest(token, f"claim-{token}", "default", "default", choices or (SMALL,))
-
-
-@pytest.fixture
-async def bus(nats_server):
-    async with connected(nats_server) as bus:
-        yield bus
 
 
 @asynccontextmanager

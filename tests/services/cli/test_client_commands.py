@@ -264,6 +264,7 @@ def test_get_with_watch_prints_one_bus_message_a_line_as_json(with_web):
     assert {each["zone"] for each in messages} == {"us-east-1a", "us-east-1b", "us-east-1c"}
 
 
+@pytest.mark.server
 def test_a_token_is_needed_and_a_watch_fails_when_the_system_stops(tmp_path):
     with Tenon(tmp_path, "--token", "sesame") as system:
         client = Client(system.url, "default")

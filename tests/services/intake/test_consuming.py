@@ -12,16 +12,10 @@ from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
 from tenon_runtime.term import Term
 from tenon_state.objects import Founded
-from tests.support.bus import connected, running
+from tests.support.bus import running
 from tests.support.harness import PATIENCE
 from tests.support.objects import deleted, pod
 from tests.support.terms import leading
-
-
-@pytest.fixture
-async def bus(nats_server):
-    async with connected(nats_server) as bus:
-        yield bus
 
 
 def delivery(sequence, event, stored_at=None):
