@@ -7,10 +7,9 @@ looks again only at the nodes that have been touched since.
 from collections import Counter
 from collections.abc import Iterable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from tenon_model.launch import Market
+from tenon_model.changes import Changes, Restrictions
 from tenon_model.node import Node
 from tenon_model.pod import PodShape
 from tenon_model.pool import NodePool
@@ -19,20 +18,8 @@ from tenon_model.snapshot import Setup
 from tenon_state.slice import Record
 from tenon_state.view import View
 
-Restrictions = tuple[frozenset[Market], dict[str, int]]
-"""What is sold out, and how many instances each reservation has given."""
-
-_Load = dict[
-    tuple[str, bool], tuple[PodShape, int]
-]  # By shape id and whether they are terminating.
-
-
-class Changes(Struct):
-    setup: Setup | None = None
-    restrictions: Restrictions | None = None
-    dropped: list[str] = []
-    nodes: list[Node] = []
-    pods: list[tuple[str, PodShape, int, bool]] = []  # Node, shape, count gained, terminating.
+_Load = dict[tuple[str, bool], tuple[PodShape, int]]
+"""A node's pod counts, by shape ID and by whether the pods are terminating."""
 
 
 class Mirror:

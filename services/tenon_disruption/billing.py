@@ -5,9 +5,9 @@ from time import monotonic, time
 
 import structlog
 
-from tenon_runtime.occasional import OccasionalWorker
+from tenon_disruption.worker_factories import bounder
 from tenon_runtime.term import Term
-from tenon_runtime.worker import CallFailed, WorkerDied
+from tenon_runtime.worker import CallFailed, Worker, WorkerDied
 from tenon_state.bills import Bill
 from tenon_state.disruptions import Billed, DisruptionRecord
 from tenon_state.mirror import Mirror
@@ -26,7 +26,7 @@ class Biller:
     """One for all clusters. Its worker is not the planner's, so that no move waits for a bound."""
 
     def __init__(self) -> None:
-        self._worker = OccasionalWorker("tenon_disruption.bounding:Bounder")
+        self._worker = Worker(bounder, stops_when_idle=True)
         self._turn = asyncio.Lock()
 
     async def close(self) -> None:
@@ -66,7 +66,7 @@ class Biller:
         whole.setup = view.setup()  # A pool that backs off from failed launches still counts.
         worked = monotonic() - began
         try:
-            bound, seconds = await self._worker.call("bound", whole)
+            bound, seconds = await self._worker.call(lambda worker: worker.bound(whole))
         except (CallFailed, WorkerDied):
             _log.exception("the bound could not be proven")
             return Bill(now, price, None), monotonic() - began

@@ -3,9 +3,9 @@
 import os
 from time import process_time
 
-from tenon_runtime.mirrored import MirroredCluster
+from tenon_model.changes import Changes
+from tenon_solver.cluster.mirrored import MirroredCluster
 from tenon_solver.consolidation.fleet_bound import fleet_floor
-from tenon_state.mirror import Changes
 
 
 class Bounder:

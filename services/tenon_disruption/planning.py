@@ -3,11 +3,13 @@
 The worker starts when a move first needs it, and hears of changes only when it is asked something.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from time import monotonic, time
 
 import structlog
 
+from tenon_disruption.worker_factories import planning_cluster
+from tenon_model.changes import Changes
 from tenon_model.move import Findings, MoveOptions
 from tenon_model.pod import Obstacle
 from tenon_model.pool import NodePool
@@ -16,7 +18,7 @@ from tenon_runtime.term import Term
 from tenon_runtime.vitals import time_search
 from tenon_runtime.worker import CallFailed, Worker
 from tenon_state.disruptions import DisruptionRecord
-from tenon_state.mirror import Changes, Mirror
+from tenon_state.mirror import Mirror
 
 _FAILED = Obstacle(
     "SolverFailed", "the solver failed; the disruption service's log has the details"
@@ -32,7 +34,7 @@ class Planner:
         self._term = term
         self._settings = settings
         self._mirror = Mirror(term.view)
-        self._worker = Worker("tenon_runtime.mirrored_moves:PlanningCluster")
+        self._worker = Worker(planning_cluster)
         self._searches = 0
         self._seconds = 0.0
         term.listen(term.view.plans, self._mirror.notice)
@@ -51,20 +53,26 @@ class Planner:
         if (changes := self._mirror.changes(time())) != Changes():
             self.version += 1
             self.pools = changes.setup.pools if changes.setup else self.pools
-            await self._worker.call("update", changes)
+            await self._worker.call(lambda cluster: cluster.update(changes))
 
     async def cheaper(
         self, nodes: Sequence[str], allowed: Mapping[str, int], looked_at: Collection[str]
     ) -> Findings:
-        return await self._search("best_move", nodes, allowed, self._options(), looked_at)
+        options = self._options()
+        search = self._worker.call(
+            lambda cluster: cluster.best_move(nodes, allowed, options, looked_at)
+        )
+        return await self._search(nodes, search)
 
     async def replacing(self, nodes: Sequence[str]) -> Findings:
-        return await self._search("replacing_move", nodes, self._options())
+        options = self._options()
+        search = self._worker.call(lambda cluster: cluster.replacing_move(nodes, options))
+        return await self._search(nodes, search)
 
-    async def _search(self, method: str, nodes: Sequence[str], *arguments: object) -> Findings:
+    async def _search(self, nodes: Sequence[str], search: Awaitable[Findings]) -> Findings:
         began = monotonic()
         try:
-            findings: Findings = await self._worker.call(method, nodes, *arguments)
+            findings = await search
         except CallFailed as failure:
             _log.error("the solver failed", nodes=len(nodes), traceback=str(failure))
             findings = Findings(None, dict.fromkeys(nodes, _FAILED))

@@ -6,12 +6,14 @@ from time import time
 import structlog
 
 from tenon_model import labels
+from tenon_model.changes import Changes
 from tenon_model.node import Node
 from tenon_model.plan import Plan, SolveOptions, Unschedulable
 from tenon_model.pod import PodGroup
 from tenon_runtime.worker import CallFailed, Worker
+from tenon_scheduler.worker_factories import scheduling_cluster
 from tenon_state.disruptions import Move
-from tenon_state.mirror import Changes, Mirror
+from tenon_state.mirror import Mirror
 from tenon_state.plans import NodeEntry, PodEntry
 from tenon_state.view import View
 
@@ -23,7 +25,7 @@ class Solver:
     def __init__(self, view: View) -> None:
         self.mirror = Mirror(view)
         self._view = view
-        self._worker = Worker("tenon_runtime.mirrored_moves:JudgingCluster")
+        self._worker = Worker(scheduling_cluster)
 
     async def close(self) -> None:
         await self._worker.close()
@@ -31,13 +33,13 @@ class Solver:
     async def update(self) -> None:
         """Tells the worker what has changed. Done between batches, it costs them nothing."""
         if (changes := self.mirror.changes(time())) != Changes():
-            await self._worker.call("update", changes)
+            await self._worker.call(lambda cluster: cluster.update(changes))
 
     async def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Plan | None:
         """None if the solver failed on several groups, some of which it might manage alone."""
         await self.update()
         try:
-            plan: Plan = await self._worker.call("solve", pending, options)
+            return await self._worker.call(lambda cluster: cluster.solve(pending, options))
         except CallFailed as failure:
             _log.error("the solver failed", groups=len(pending), traceback=str(failure))
             if len(pending) > 1:
@@ -45,17 +47,16 @@ class Solver:
             message = "the solver failed on this pod; the scheduler's log has the details"
             refused = [Unschedulable(pod, "SolverFailed", message) for pod in pending[0].pods]
             return Plan([], [], refused, [], 0.0)
-        return plan
 
     async def objection(self, move: Move) -> str:
         """Why the move does not fit the cluster as it is now. It is empty if it does."""
         if not move.landings:
             return ""
         await self.update()
-        is_dated = move.solved_at != self._view.plans.position
-        question = (move.nodes, move.claims, move.landings, is_dated)
-        why: str = await self._worker.call("objection", *question)
-        return why
+        is_stale = move.solved_at != self._view.plans.position
+        return await self._worker.call(
+            lambda cluster: cluster.objection(move.nodes, move.claims, move.landings, is_stale)
+        )
 
     async def misfits(self, planned: NodeEntry, real: Node) -> dict[str, str]:
         """The pods that cannot stay on a claim that was launched as `real`, and why.
@@ -76,5 +77,4 @@ class Solver:
         if not late:
             return {}
         await self.update()
-        refused: dict[str, str] = await self._worker.call("misfits", planned, real, late)
-        return refused
+        return await self._worker.call(lambda cluster: cluster.misfits(planned, real, late))

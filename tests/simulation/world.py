@@ -7,12 +7,12 @@ import asyncio
 import json
 from collections import Counter
 from contextlib import asynccontextmanager
-from importlib import import_module
+from functools import partial
 from unittest import mock
 
 import msgspec
 
-import tenon_runtime.mirrored_moves  # noqa: F401 - Loaded before the clocks are replaced.
+import tenon_scheduler.worker  # noqa: F401
 from tenon_cloud.ec2.snapshot import bundled_catalog
 from tenon_cloud.sim.cloud import SimulatedFleet
 from tenon_cloud.sim.faults import Fault
@@ -56,17 +56,18 @@ class _Ledger:
         await asyncio.sleep(0.1)
 
 
-class _Worker:
-    def __init__(self, target, calls):
-        module, _, name = target.partition(":")
-        self._served, self._calls = getattr(import_module(module), name)(), calls
+class _InProcess:
+    """Takes the place of a worker's child process, and charges each call some virtual time."""
 
-    async def call(self, method, *arguments):
-        self._calls[method] += 1
-        await asyncio.sleep(0.001 if method == "update" else 0.2)
-        return getattr(self._served, method)(*arguments)
+    def __init__(self, calls, create):
+        self._target, self._calls = create(), calls
 
-    async def close(self):
+    async def run(self, call):
+        self._calls[call.method] += 1
+        await asyncio.sleep(0.001 if call.method == "update" else 0.2)
+        return call.on(self._target)
+
+    async def stop(self):
         pass
 
 
@@ -90,13 +91,8 @@ class World:
 
     @asynccontextmanager
     async def running(self):
-        def worker(target):
-            return _Worker(target, self.solver_calls)
-
-        with (
-            mock.patch("tenon_scheduler.solving.Worker", worker),
-            mock.patch("tenon_disruption.planning.Worker", worker),
-        ):
+        in_process = partial(_InProcess, self.solver_calls)
+        with mock.patch("tenon_runtime.worker.WorkerProcess", in_process):
             async with asyncio.TaskGroup() as group:
                 services = (SchedulerService, LauncherService, DisruptionService)
                 tasks = [group.create_task(self._supervise(each)) for each in services]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import cluster_in
 from tenon_intake.what_if.question import question_about
+from tenon_intake.worker_factories import what_if_planner
 from tenon_model.messages import timestamp
 from tenon_model.shadow import ShadowReport
 from tenon_runtime.http import Refusal, json_response
@@ -40,7 +41,7 @@ class Shadow:
     def __init__(self, term: Term[ObjectRecord], settings: Settings) -> None:
         self._term = term
         self._settings = settings
-        self._worker = Worker("tenon_intake.what_if.planning:Planner")
+        self._worker = Worker(what_if_planner)
         self._is_due = True
         for each in (term.view.objects, term.view.offerings):
             term.listen(each, self._notice)
@@ -69,7 +70,7 @@ class Shadow:
         term = self._term
         try:
             question = question_about(term.view, self._settings)
-            report: ShadowReport = await self._worker.call("shadow", question)
+            report = await self._worker.call(lambda planner: planner.shadow(question))
         except (CallFailed, WorkerDied):
             _log.exception("the shadow plan failed")
             return

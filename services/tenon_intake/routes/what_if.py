@@ -9,11 +9,11 @@ from aiohttp import web
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import body_in, cluster_in, is_set
 from tenon_intake.what_if.question import Question, question_about
+from tenon_intake.worker_factories import what_if_planner
 from tenon_model.plan import Effort
 from tenon_runtime.http import Refusal
-from tenon_runtime.occasional import OccasionalWorker
 from tenon_runtime.settings import Settings
-from tenon_runtime.worker import CallFailed, WorkerDied
+from tenon_runtime.worker import CallFailed, Worker, WorkerDied
 
 _MOST_WAITING = 16
 _PLAN_SECONDS = 300.0
@@ -24,7 +24,7 @@ class WhatIf:
     def __init__(self, settings: Settings, clusters: Clusters) -> None:
         self._settings = settings
         self._clusters = clusters
-        self._worker = OccasionalWorker("tenon_intake.what_if.planning:Planner")
+        self._worker = Worker(what_if_planner, stops_when_idle=True)
         self._turn = asyncio.Lock()
         self._waiting = 0
 
@@ -52,15 +52,14 @@ class WhatIf:
 
     async def _ask(self, question: Question) -> tuple[int, str]:
         try:
-            answer: tuple[int, str] = await asyncio.wait_for(
-                self._worker.call("plan", question), _PLAN_SECONDS
+            return await asyncio.wait_for(
+                self._worker.call(lambda planner: planner.plan(question)), _PLAN_SECONDS
             )
         except TimeoutError:
             return 504, f"the plan took over {_PLAN_SECONDS:g} seconds; try `tenon plan`"
         except (CallFailed, WorkerDied):
             _log.exception("a what-if plan failed")
             return 500, "the plan failed; intake's log has the details"
-        return answer
 
     async def close(self) -> None:
         await self._worker.close()

@@ -6,6 +6,7 @@ from time import time
 
 from msgspec.structs import replace
 
+from tenon_launcher.worker_factories import bind_check_cluster
 from tenon_model.pod import PodShape
 from tenon_runtime.worker import Worker
 from tenon_state.mirror import Mirror
@@ -17,7 +18,7 @@ class Vetting:
     def __init__(self, view: View) -> None:
         self.mirror = Mirror(view)
         self._view = view
-        self._worker = Worker("tenon_launcher.kubernetes.bind_check_worker:VettingCluster")
+        self._worker = Worker(bind_check_cluster)
 
     async def start(self) -> None:
         """Ahead of the first binding, which would otherwise wait for the process."""
@@ -43,5 +44,4 @@ class Vetting:
             *((node, s.shape, s.count) for node, slots in view.plans.slots.items() for s in slots),
         ]
         pods = [(each.pod, shapes[each.shape], each.node) for each in due if each.shape in shapes]
-        refused: dict[str, str] = await self._worker.call("refusals", changes, absent, pods)
-        return refused
+        return await self._worker.call(lambda cluster: cluster.refusals(changes, absent, pods))

@@ -1,9 +1,9 @@
 """The worker's end of `Vetting`."""
 
+from tenon_model.changes import Changes
 from tenon_model.pod import PodShape
-from tenon_runtime.mirrored import MirroredCluster
+from tenon_solver.cluster.mirrored import MirroredCluster
 from tenon_solver.output.explain import obstacle_on
-from tenon_state.mirror import Changes
 
 
 class VettingCluster(MirroredCluster):

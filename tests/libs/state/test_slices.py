@@ -5,12 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import Raw
 
+from tenon_model.changes import Changes
 from tenon_model.launch import LaunchRequest
 from tenon_model.pod import PodShape
 from tenon_model.pool import NodePool
 from tenon_state.disruptions import Disruptions, Move, MoveStepped
 from tenon_state.instances import Instances, Launch, PodsHandled, SoldOut
-from tenon_state.mirror import Changes, Mirror
+from tenon_state.mirror import Mirror
 from tenon_state.objects import (
     Admission,
     Consumed,

@@ -12,10 +12,10 @@ from tenon_model.node_class import NodeClass
 from tenon_model.pod import AffinityTerm, HostPort, PodRules, PodSet, PodShape, Spread
 from tenon_model.pool import NodePool
 from tenon_model.requirement import Requirement
-from tenon_runtime.mirrored_moves import JudgingCluster
 from tenon_scheduler import arbiter
 from tenon_scheduler.slots import LINGER_SECONDS, Vacancies, next_expiry
 from tenon_scheduler.stamp import Stamp
+from tenon_scheduler.worker import SchedulingCluster
 from tenon_state.disruptions import Move
 from tenon_state.instances import PoolFailures, SoldOut
 from tenon_state.mirror import Mirror
@@ -52,11 +52,11 @@ def proposed():
 
 
 def judged(view, move=MOVE):
-    cluster, mirror = JudgingCluster(), Mirror(view)
+    cluster, mirror = SchedulingCluster(), Mirror(view)
     cluster.update(mirror.changes(1.0))
     before = {name: dict(each.pods) for name, each in cluster.cluster.members.items()}
     why = arbiter.objection(view, move, 3.0, 1.0)
-    why = why or cluster.objection(move.nodes, move.claims, move.landings, is_dated=True)
+    why = why or cluster.objection(move.nodes, move.claims, move.landings, is_stale=True)
     assert {name: each.pods for name, each in cluster.cluster.members.items()} == before
     return why
 

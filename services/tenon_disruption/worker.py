@@ -1,0 +1,35 @@
+"""What runs in the worker process that searches for a cluster's moves."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tenon_model.changes import Changes
+from tenon_model.move import Findings, MoveOptions
+from tenon_model.node import Node
+from tenon_solver.cluster.mirrored import MirroredCluster
+from tenon_solver.consolidation.search import best_move, replacing_move
+
+
+class PlanningCluster(MirroredCluster):
+    """The solver's copy of the cluster, with the searches that disruption runs on it."""
+
+    def update(self, changes: Changes) -> None:
+        super().update(replace(changes, nodes=[_closed_until_launched(n) for n in changes.nodes]))
+
+    def best_move(
+        self,
+        nodes: Collection[str],
+        allowed: Mapping[str, int],
+        options: MoveOptions,
+        looked_at: Collection[str],
+    ) -> Findings:
+        return best_move(self.cluster, nodes, allowed, options, looked_at)
+
+    def replacing_move(self, nodes: Sequence[str], options: MoveOptions) -> Findings:
+        return replacing_move(self.cluster, nodes, options)
+
+
+def _closed_until_launched(node: Node) -> Node:
+    """Keeps moved pods off an unlaunched claim, which may become a smaller fallback type."""
+    return node if node.initialized or node.provider_id else replace(node, closed=True)

@@ -1,0 +1,15 @@
+"""Creates the objects that run in this service's worker processes.
+
+Each import is inside its function, so that only the worker process loads the solver.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tenon_launcher.kubernetes.bind_check_worker import VettingCluster
+
+
+def bind_check_cluster() -> "VettingCluster":
+    from tenon_launcher.kubernetes.bind_check_worker import VettingCluster
+
+    return VettingCluster()

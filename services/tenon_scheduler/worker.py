@@ -1,0 +1,48 @@
+"""What runs in the scheduler's worker process."""
+
+from collections.abc import Sequence
+
+from tenon_model.move import Landing
+from tenon_model.node import Node, NodeClaim
+from tenon_model.plan import Plan, SolveOptions
+from tenon_model.pod import PodGroup, PodShape
+from tenon_solver.cluster.mirrored import MirroredCluster
+from tenon_solver.consolidation.check import why_move_does_not_fit
+from tenon_solver.output.explain import obstacle_on
+from tenon_solver.solve import solve
+
+
+class SchedulingCluster(MirroredCluster):
+    """The solver's copy of the cluster, with the questions that the scheduler asks of it."""
+
+    def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Plan:
+        return solve(self.cluster, pending, options)
+
+    def misfits(
+        self, planned: Node, real: Node, late: list[tuple[str, PodShape]]
+    ) -> dict[str, str]:
+        """Says, for each `late` pod of the planned node that does not fit the real one, why not."""
+        cluster, name = self.cluster, real.name
+        for _, shape in late:
+            cluster.remove_pods(name, shape)
+        cluster.put_node(real)
+        refused: dict[str, str] = {}
+        for pod, shape in late:
+            if obstacle := obstacle_on(cluster, shape, name):
+                refused[pod] = obstacle.message
+            else:
+                cluster.add_pods(name, shape)
+        cluster.put_node(planned)
+        for pod, shape in late:
+            if pod in refused:
+                cluster.add_pods(name, shape)
+        return refused
+
+    def objection(
+        self,
+        nodes: Sequence[str],
+        claims: Sequence[NodeClaim],
+        landings: Sequence[Landing],
+        is_stale: bool,
+    ) -> str:
+        return why_move_does_not_fit(self.cluster, nodes, claims, landings, is_stale=is_stale)
