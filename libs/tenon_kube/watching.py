@@ -13,9 +13,9 @@ from msgspec import Raw
 from tenon_kube.client import Client
 from tenon_kube.errors import ApiError, Expired, KubeError, NotFound, Unreachable
 from tenon_kube.resources import Resource
+from tenon_model.pacing import Backoff
 
-_SHORTEST_REST_SECONDS = 0.1
-_LONGEST_REST_SECONDS = 5.0
+_BACKOFF = Backoff(0.1, 5.0)
 _LOOK_FOR_CRD_SECONDS = 3.0
 _log = structlog.get_logger()
 
@@ -51,7 +51,7 @@ class Watched(Generic[T]):
 
     async def run(self) -> None:
         """Outlasts any failure of the API server."""
-        rest = _SHORTEST_REST_SECONDS
+        delay = _BACKOFF.shortest
         while True:
             began = monotonic()
             try:
@@ -60,9 +60,8 @@ class Watched(Generic[T]):
                 self._version, self.trouble = "", "listing again"
             except KubeError as error:
                 self._fail(error)
-            quickly = monotonic() - began < _LONGEST_REST_SECONDS
-            rest = min(2 * rest, _LONGEST_REST_SECONDS) if quickly else _SHORTEST_REST_SECONDS
-            await asyncio.sleep(rest * random.uniform(0.5, 1))
+            delay = _BACKOFF.after_run(delay, monotonic() - began)
+            await asyncio.sleep(delay * random.uniform(0.5, 1))
 
     def _fail(self, error: KubeError) -> None:
         if self.trouble != str(error):

@@ -18,6 +18,7 @@ from tenon_bus.leases import Lease
 from tenon_bus.log_reader import LogLost, NewerFormat
 from tenon_bus.log_writer import Deposed, LogWriter
 from tenon_bus.outgoing import Announcer
+from tenon_model.pacing import Backoff
 from tenon_runtime.narration import narrate
 from tenon_runtime.service import Service
 from tenon_runtime.term import Term, answer
@@ -27,7 +28,7 @@ from tenon_runtime.worker import WorkerDied
 _ROUND_SECONDS = 0.5
 _PRESENT_SECONDS = 2.0
 _STOP_SECONDS = 2.0
-_LONGEST_REST_SECONDS = 15.0
+_BACKOFF = Backoff(_ROUND_SECONDS, 15.0)
 
 _LEADING = Gauge("tenon_clusters_led", "Clusters that this replica leads.")
 _FAILURES = Counter("tenon_terms_failed", "Terms as leader that ended in an error.", ["cluster"])
@@ -172,7 +173,7 @@ class Leadership:
         """Runs one term after another, resting longer after each that fails quickly."""
         structlog.contextvars.bind_contextvars(cluster=cluster)
         failures = _FAILURES.labels(cluster)  # From zero, so that an alert sees the first.
-        rest = _ROUND_SECONDS
+        delay = _BACKOFF.shortest
         while not seat.stop.is_set():
             began = monotonic()
             try:
@@ -186,9 +187,8 @@ class Leadership:
                 _log.exception("term failed")
             seat.term, seat.has_failed = None, True
             failures.inc()
-            quickly = monotonic() - began < _LONGEST_REST_SECONDS
-            rest = min(2 * rest, _LONGEST_REST_SECONDS) if quickly else _ROUND_SECONDS
-            await asyncio.sleep(rest)
+            delay = _BACKOFF.after_run(delay, monotonic() - began)
+            await asyncio.sleep(delay)
 
     async def _serve_term(self, cluster: str, seat: _Seat) -> None:
         service = self._service

@@ -6,6 +6,7 @@ from time import monotonic, time
 import structlog
 
 from tenon_disruption.worker_factories import bounder
+from tenon_model.pacing import Throttle
 from tenon_runtime.term import Term
 from tenon_runtime.worker import CallFailed, Worker, WorkerDied
 from tenon_state.bills import Bill
@@ -16,8 +17,7 @@ from tenon_state.slice import Record
 
 _SETTLING_SECONDS = 1.0  # One change seldom comes alone.
 _RESUMING_SECONDS = 15.0  # After a restart, the CPU first goes to the logs that are being loaded.
-_REST_PER_SECOND_WORKED = 20
-_LONGEST_REST_SECONDS = 120.0
+_THROTTLE = Throttle(20, longest=120.0)
 
 _log = structlog.get_logger()
 
@@ -54,7 +54,7 @@ class Biller:
                 billed_setup = view.setup_version
                 bill, worked = await self._bill(term, pricing)
             await _log_if_news(term, bill)
-            await asyncio.sleep(min(_REST_PER_SECOND_WORKED * worked, _LONGEST_REST_SECONDS))
+            await asyncio.sleep(_THROTTLE.pause_after(worked))
 
     async def _bill(self, term: Term[DisruptionRecord], pricing: Pricing) -> tuple[Bill, float]:
         """The bill as of now, and the seconds of work that it took."""

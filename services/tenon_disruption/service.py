@@ -11,6 +11,7 @@ from tenon_disruption.planning import Planner
 from tenon_disruption.proposing import Proposer
 from tenon_disruption.sequence import PATIENCE_SECONDS, next_step
 from tenon_disruption.survey import pressing, survey
+from tenon_model.pacing import Throttle
 from tenon_model.plan import Event
 from tenon_runtime.following import Views
 from tenon_runtime.service import Service
@@ -21,9 +22,8 @@ from tenon_state.disruptions import Billed, DisruptionRecord, Move, MoveStepped,
 from tenon_state.objects import Consumed, Judged, Synced
 from tenon_state.slice import Noticed, Record
 
-_SHORTEST_REST_SECONDS = 0.25
-_LONGEST_REST_SECONDS = 30.0
-_REST_PER_SECOND_WORKED = 10
+_STEP_THROTTLE = Throttle(10)
+_SEARCH_THROTTLE = Throttle(10, shortest=0.25, longest=30.0)
 _LONGEST_SLEEP_SECONDS = 3600.0
 _NO_CHANGE = (Billed, Consumed, Judged, Noticed, Synced, Weighed)
 
@@ -71,7 +71,7 @@ async def _step_moves(term: Term[DisruptionRecord]) -> None:
         worked = monotonic() - began
         await _record(term, steps)
         if not steps and moves:
-            await asyncio.sleep(_REST_PER_SECOND_WORKED * worked)
+            await asyncio.sleep(_STEP_THROTTLE.pause_after(worked))
 
 
 async def _record(term: Term[DisruptionRecord], steps: list[Move]) -> None:
@@ -157,7 +157,7 @@ class _Proposals:
             self._planner.take_seconds()
         else:
             self._rest_from_searches()
-            await asyncio.sleep(_SHORTEST_REST_SECONDS)
+            await asyncio.sleep(_SEARCH_THROTTLE.shortest)
 
     def _rest_from_searches(self) -> None:
         self._searches_rest_until = _rested_after(self._planner.take_seconds())
@@ -180,5 +180,4 @@ class _Proposals:
 
 
 def _rested_after(seconds_worked: float) -> float:
-    rest = max(_SHORTEST_REST_SECONDS, _REST_PER_SECOND_WORKED * seconds_worked)
-    return time() + min(rest, _LONGEST_REST_SECONDS)
+    return time() + _SEARCH_THROTTLE.pause_after(seconds_worked)

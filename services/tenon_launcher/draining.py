@@ -7,6 +7,7 @@ from time import monotonic, time
 
 from tenon_launcher.evictions import Drain, next_drain
 from tenon_launcher.instance_lifecycle import Machines
+from tenon_model.pacing import Throttle
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
 from tenon_state.causes import deadline
@@ -16,7 +17,7 @@ from tenon_state.pod_budgets import PodBudgets
 from tenon_state.slice import Record
 
 _RETRY_SECONDS = 1.0
-_REST_PER_SECOND_WORKED = 5
+_THROTTLE = Throttle(5)
 _LONGEST_SLEEP_SECONDS = 3600.0
 
 
@@ -75,7 +76,7 @@ class Drainer:
         if len(accepted) < len(asked):  # The API server has refused, and is not to be pestered.
             await asyncio.sleep(_RETRY_SECONDS)
             return 0.0
-        await asyncio.sleep(_REST_PER_SECOND_WORKED * worked)
+        await asyncio.sleep(_THROTTLE.pause_after(worked))
         changes_at = min(drain.changes_at for drain in drains.values())
         return min(max(changes_at - time(), 0.0), _LONGEST_SLEEP_SECONDS)
 

@@ -20,6 +20,7 @@ from tenon_launcher.pool_backoff import Strikes
 from tenon_model.catalog import Catalog
 from tenon_model.launch import Instance, LaunchRequest, Market
 from tenon_model.node import NodeClaim
+from tenon_model.pacing import Backoff
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import ClaimRefused, Orchestrator
 from tenon_runtime.term import Term
@@ -29,7 +30,7 @@ from tenon_state.slice import Noticed, Record
 
 SOLD_OUT_SECONDS = 180.0
 _CALL_SECONDS = 60.0
-_LONGEST_BACKOFF_SECONDS = 30.0
+_BACKOFF = Backoff(0.1, 30.0)
 _AT_ONCE = 100
 
 T = TypeVar("T")
@@ -255,7 +256,7 @@ def _refusal(launch: Launch, cause: str) -> Noticed:
 
 async def insist(call: Callable[[], Awaitable[T]]) -> T:
     """Repeats a call to the cloud, unchanged, until its outcome is known."""
-    backoff = 0.1
+    backoff = _BACKOFF.shortest
     while True:
         try:
             async with asyncio.timeout(_CALL_SECONDS):
@@ -263,4 +264,4 @@ async def insist(call: Callable[[], Awaitable[T]]) -> T:
         except (Unavailable, TimeoutError) as error:
             _log.warning("the cloud did not answer", error=str(error), retry_in=backoff)
         await asyncio.sleep(backoff)
-        backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS)
+        backoff = _BACKOFF.after(backoff)

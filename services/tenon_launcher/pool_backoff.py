@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import NoCapacity
+from tenon_model.pacing import Backoff
 from tenon_model.plan import Event
 from tenon_state.instances import InstanceRecord, Launch, PoolFailures
 from tenon_state.slice import Noticed
 from tenon_state.view import View
 
 _FAILURES_TOLERATED = 2
-_FIRST_SECONDS = 10.0
-_LONGEST_SECONDS = 300.0
+_BACKOFF = Backoff(10.0, 300.0)
 
 
 class Strikes:
@@ -49,7 +49,7 @@ class Strikes:
         if failures <= _FAILURES_TOLERATED or now < before.rests_until:
             yield self._keep(replace(before, failures=failures))
             return
-        seconds = min(2 * before.rest_seconds or _FIRST_SECONDS, _LONGEST_SECONDS)
+        seconds = _BACKOFF.after(before.rest_seconds)
         yield self._keep(PoolFailures(pool, failures, seconds, now + seconds))
         message = (
             f"{failures} of its nodes have failed in a row, so it launches nothing for "

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-_SHORTEST_REST_SECONDS = 0.1
-_REST_PER_SECOND_SOLVED = 10
+from tenon_model.pacing import Throttle
+
+_THROTTLE = Throttle(10, shortest=0.1)
 
 
 class Batch:
@@ -55,4 +56,4 @@ class Retries:
         self.all_pods = self.sociable_pods = False
 
     def rest(self, began: float, now: float) -> None:
-        self._rested_at = now + max(_SHORTEST_REST_SECONDS, _REST_PER_SECOND_SOLVED * (now - began))
+        self._rested_at = now + _THROTTLE.pause_after(now - began)

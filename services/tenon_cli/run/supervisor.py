@@ -10,12 +10,12 @@ from time import monotonic
 
 import structlog
 
+from tenon_model.pacing import Backoff
 from tenon_runtime.process import stop_signal
 from tenon_runtime.settings import StartRefused
 
 _GRACE_SECONDS = 8.0
-_SHORTEST_REST_SECONDS = 0.1
-_LONGEST_REST_SECONDS = 5.0
+_BACKOFF = Backoff(0.1, 5.0)
 
 # The keeper leads the children's process group and reads a pipe that only the supervisor holds.
 # However the supervisor ends, SIGKILL included, the pipe closes and the keeper ends the group.
@@ -70,7 +70,7 @@ async def supervise(
 
 
 async def _keep(child: Child, group: int, starting: asyncio.Task[None]) -> None:
-    rest = _SHORTEST_REST_SECONDS
+    delay = _BACKOFF.shortest
     while True:
         began = monotonic()
         child.process = await asyncio.create_subprocess_exec(
@@ -83,10 +83,10 @@ async def _keep(child: Child, group: int, starting: asyncio.Task[None]) -> None:
         status = await child.process.wait()
         if status > 0 and not starting.done():
             raise StartRefused(f"{child.name} could not start; {child.advice}")
-        is_crash_loop = status > 0 and monotonic() - began < 2 * _LONGEST_REST_SECONDS
-        rest = min(2 * rest, _LONGEST_REST_SECONDS) if is_crash_loop else _SHORTEST_REST_SECONDS
+        is_crash_loop = status > 0 and monotonic() - began < 2 * _BACKOFF.longest
+        delay = _BACKOFF.after(delay) if is_crash_loop else _BACKOFF.shortest
         _log.warning("died, and will be restarted", child=child.name, status=status)
-        await asyncio.sleep(rest)
+        await asyncio.sleep(delay)
 
 
 async def _stop(child: Child) -> None:

@@ -12,6 +12,7 @@ from tenon_intake.routes.requests import cluster_in
 from tenon_intake.what_if.question import question_about
 from tenon_intake.worker_factories import what_if_planner
 from tenon_model.messages import timestamp
+from tenon_model.pacing import Throttle
 from tenon_model.shadow import ShadowReport
 from tenon_runtime.http import Refusal, json_response
 from tenon_runtime.settings import Settings
@@ -22,8 +23,7 @@ from tenon_state.offerings import Offered
 from tenon_state.slice import Record
 from tenon_state.view import View
 
-_SHORTEST_REST_SECONDS = 1.0
-_REST_PER_SECOND_WORKED = 4
+_THROTTLE = Throttle(4, shortest=1.0)
 
 _log = structlog.get_logger()
 
@@ -59,10 +59,7 @@ class Shadow:
                 if self._is_due and is_known and view.has_catalogs():
                     self._is_due, began = False, monotonic()
                     await self._report()
-                    worked = monotonic() - began
-                    await asyncio.sleep(
-                        max(_SHORTEST_REST_SECONDS, _REST_PER_SECOND_WORKED * worked)
-                    )
+                    await asyncio.sleep(_THROTTLE.pause_after(monotonic() - began))
         finally:
             await self._worker.close()
 

@@ -12,6 +12,7 @@ from tenon_intake.reports.node_offering import spot_note
 from tenon_intake.reports.pending_pods import Waiting, waiting_in
 from tenon_model import labels
 from tenon_model.messages import DisruptionMessage, NodePhase, timestamp
+from tenon_model.pacing import Throttle
 from tenon_model.pod import DaemonSet
 from tenon_model.quantity import CPU, MEMORY, ONE
 from tenon_model.shadow import ShadowReport
@@ -21,8 +22,7 @@ from tenon_state.pricing import Pricing
 from tenon_state.slice import Record
 from tenon_state.view import View
 
-_REST_PER_SECOND_WORKED = 20
-_LONGEST_REST_SECONDS = 3.0
+_THROTTLE = Throttle(20, longest=3.0)
 _NODES_AT_ONCE = 100  # Then the loop turns.
 
 
@@ -111,8 +111,7 @@ class Overviewer:
             if (began := monotonic()) >= self._rests_until:
                 await self._look_at_nodes()
                 self._overview = self._summed_up()
-                rest = _REST_PER_SECOND_WORKED * (monotonic() - began)
-                self._rests_until = monotonic() + min(rest, _LONGEST_REST_SECONDS)
+                self._rests_until = monotonic() + _THROTTLE.pause_after(monotonic() - began)
         return self._overview
 
     async def _look_at_nodes(self) -> None:
