@@ -22,7 +22,7 @@ def picks(pods: PodSet, shape: PodShape, namespaces: Mapping[str, Labels]) -> bo
     return selects(pods.namespace_selector, own)
 
 
-def telltales(pods: PodSet) -> Iterator[list[Label]]:
+def index_labels(pods: PodSet) -> Iterator[list[Label]]:
     """Lists of labels, such that every pod in the set carries one from each list."""
     for each in pods.selector or ():
         if not each.complement and not each.may_be_absent:
@@ -37,14 +37,14 @@ class SelectorIndex(Generic[T]):
 
     def add(self, pods: PodSet, watcher: T) -> None:
         # The least used label keeps lists short when all selectors share one, such as a release.
-        lists = list(telltales(pods))
+        lists = list(index_labels(pods))
         if len(lists) > 1:
             lists.sort(key=lambda each: sum(len(self._by_label.get(x, ())) for x in each))
         for label in lists[0] if lists else [None]:
             self._by_label[label][watcher] = None
 
     def discard(self, pods: PodSet, watcher: T) -> None:
-        for label in (None, *(label for each in telltales(pods) for label in each)):
+        for label in (None, *(label for each in index_labels(pods) for label in each)):
             if label in self._by_label:
                 self._by_label[label].pop(watcher, None)
                 if not self._by_label[label]:

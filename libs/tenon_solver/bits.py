@@ -34,7 +34,7 @@ def members(bits: int) -> Iterator[int]:
         bits &= bits - 1
 
 
-class Ladder:
+class ThresholdIndex:
     """Answers which of some amounts reach a threshold, remembering each answer."""
 
     def __init__(self, amounts: Ints) -> None:

@@ -2,7 +2,7 @@
 
 1. `demand` groups the pods into classes and evaluates each distinct rule once.
 2. `proposal` pins pods to zones, chooses a fleet by price and deals the pods onto it by counts.
-3. `board` replays that proposal under the plain rules, and `insertion` adds what it left out.
+3. `draft` replays that proposal under the plain rules, and `insertion` adds what it left out.
 4. If pods that could run still wait, other attempts are made, and the best one is kept.
 5. `claims` gives each new node its fallbacks, `bound` proves a floor, and `filters` explains.
 """
@@ -14,7 +14,7 @@ from tenon_model.node import NodeClaim
 from tenon_model.plan import Event, Placement, Plan, SolveOptions, Unschedulable
 from tenon_model.pod import PodGroup
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.draft.plan_draft import Board, Host
+from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import PodClass
 from tenon_solver.offers.table import launching_pools
 from tenon_solver.output.claims import write_claims
@@ -27,11 +27,11 @@ _FILTERED_OUT = "NodePool requirements filtered out all compatible available ins
 
 def solve(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) -> Plan:
     """The same cluster, pods and options give the same plan. The cluster is left as it was."""
-    board = best_attempt(cluster, [each for each in pending if not each.shape.obstacle], options)
-    claims = write_claims(board)
-    placements, unplaced = placements_of(board, claims)
+    draft = best_attempt(cluster, [each for each in pending if not each.shape.obstacle], options)
+    claims = write_claims(draft)
+    placements, unplaced = placements_of(draft, claims)
     obstacles = [(each.pods, each.shape.obstacle) for each in pending if each.shape.obstacle]
-    obstacles += [(names, obstacle_for(board, pods)) for pods, names in unplaced.items()]
+    obstacles += [(names, obstacle_for(draft, pods)) for pods, names in unplaced.items()]
     unschedulable = [
         Unschedulable(pod, obstacle.reason, obstacle.message)
         for pods, obstacle in obstacles
@@ -41,38 +41,39 @@ def solve(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) 
         claims=list(claims.values()),
         placements=placements,
         unschedulable=sorted(unschedulable, key=lambda each: each.pod),
-        events=list(_pool_events(board)),
-        lower_bound=lower_bound(board),
+        events=list(_pool_events(draft)),
+        lower_bound=lower_bound(draft),
     )
 
 
 def placements_of(
-    board: Board, claims: dict[Host, NodeClaim]
+    draft: PlanDraft, claims: dict[DraftNode, NodeClaim]
 ) -> tuple[list[Placement], dict[PodClass, list[str]]]:
     """Gives pods their names back: the placed ones in the order of binding, and the others."""
-    names = node_names(board, claims)
-    unnamed = [iter(each.pods) for each in board.demand.classes]
+    names = node_names(draft, claims)
+    unnamed = [iter(each.pods) for each in draft.demand.classes]
     placements: list[Placement] = []
-    for pods, hosts in (*board.runs, *board.last_runs):
-        nodes = map(names.__getitem__, hosts)
-        placements += map(Placement, islice(unnamed[pods.index], len(hosts)), nodes)
-    return placements, {pods: list(unnamed[pods.index]) for pods, n in board.waiting.items() if n}
+    for pods, nodes in (*draft.runs, *draft.last_runs):
+        node_of_each = map(names.__getitem__, nodes)
+        placements += map(Placement, islice(unnamed[pods.index], len(nodes)), node_of_each)
+    return placements, {pods: list(unnamed[pods.index]) for pods, n in draft.waiting.items() if n}
 
 
-def node_names(board: Board, claims: dict[Host, NodeClaim]) -> dict[Host, str]:
+def node_names(draft: PlanDraft, claims: dict[DraftNode, NodeClaim]) -> dict[DraftNode, str]:
     existing = {
-        host: board.sites.member_at(site).node.name for site, host in board.existing.items()
+        node: draft.candidates.state_at(candidate).node.name
+        for candidate, node in draft.existing.items()
     }
-    return existing | {host: claim.name for host, claim in claims.items()}
+    return existing | {node: claim.name for node, claim in claims.items()}
 
 
-def _pool_events(board: Board) -> Iterator[Event]:
-    cluster, market = board.sites.cluster, board.sites.market
+def _pool_events(draft: PlanDraft) -> Iterator[Event]:
+    cluster, offer_index = draft.candidates.cluster, draft.candidates.offer_index
     for pool in launching_pools(cluster.setup):
-        offers = market.by_pool.get(pool.name, 0)
+        offers = offer_index.by_pool.get(pool.name, 0)
         if not offers:
             message = f"{_FILTERED_OUT}: {why_empty(cluster, pool)}"
             yield Event("NodePool", pool.name, "NoCompatibleInstanceTypes", message)
-        elif not board.buyer.varied_enough(offers):
+        elif not draft.selector.meeting_min_values(offers):
             message = f"{_FILTERED_OUT} due to minValues incompatibility"
             yield Event("NodePool", pool.name, "NoCompatibleInstanceTypes", message)

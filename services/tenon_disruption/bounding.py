@@ -5,7 +5,7 @@ from time import process_time
 
 from tenon_model.changes import Changes
 from tenon_solver.cluster.mirrored import MirroredCluster
-from tenon_solver.consolidation.fleet_bound import fleet_floor
+from tenon_solver.consolidation.fleet_bound import fleet_lower_bound
 
 
 class Bounder:
@@ -16,4 +16,4 @@ class Bounder:
         """The floor under a whole cluster's bill, and the seconds of CPU that it took."""
         began, mirrored = process_time(), MirroredCluster()
         mirrored.update(whole)
-        return float(fleet_floor(mirrored.cluster)), process_time() - began
+        return float(fleet_lower_bound(mirrored.cluster)), process_time() - began

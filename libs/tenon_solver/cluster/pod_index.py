@@ -6,46 +6,48 @@ from typing import TypeVar
 
 from tenon_model.labels import Labels
 from tenon_model.pod import AffinityTerm, HostPort, PodSet, PodShape
-from tenon_model.selectors import Label, SelectorIndex, picks, telltales
+from tenon_model.selectors import Label, SelectorIndex, index_labels, picks
 
-BySlot = dict[int, int]
+ByRow = dict[int, int]
 """A node's slot to a number of pods."""
 
 K = TypeVar("K", bound=Hashable)
 
 
-class Residents:
+class PodIndex:
     def __init__(self) -> None:
-        self.repellers: dict[AffinityTerm, BySlot] = {}  # Pods with that required anti-affinity.
-        self.ports: dict[HostPort, BySlot] = {}
-        self.sociable: dict[str, PodShape] = {}  # Shapes with a preference about other pods.
+        self.anti_affinity: dict[AffinityTerm, ByRow] = {}  # Pods with that required anti-affinity.
+        self.ports: dict[HostPort, ByRow] = {}
+        self.with_pod_preferences: dict[
+            str, PodShape
+        ] = {}  # Shapes with a preference about other pods.
         self._shapes: dict[str, PodShape] = {}
-        self._places: dict[tuple[str, bool], BySlot] = {}  # By shape, and whether terminating.
+        self._places: dict[tuple[str, bool], ByRow] = {}  # By shape, and whether terminating.
         self._by_label: dict[Label, set[str]] = defaultdict(set)
-        self._repeller_index: SelectorIndex[AffinityTerm] = SelectorIndex()
+        self._term_index: SelectorIndex[AffinityTerm] = SelectorIndex()
 
-    def change(self, slot: int, shape: PodShape, count: int, terminating: bool) -> None:
+    def change(self, row: int, shape: PodShape, count: int, terminating: bool) -> None:
         """Adds pods to a node, or takes them away if the count is negative."""
         if shape.id not in self._shapes:
             self._shapes[shape.id] = shape
             if any(each.nodes is None for each in shape.rules.preferences):
-                self.sociable[shape.id] = shape
+                self.with_pod_preferences[shape.id] = shape
             for label in shape.labels.items():
                 self._by_label[label].add(shape.id)
-        remains = _bump(self._places, (shape.id, terminating), slot, count)
+        remains = _bump(self._places, (shape.id, terminating), row, count)
         if not remains and (shape.id, not terminating) not in self._places:
             self._forget(shape)
         for port in shape.rules.ports:
-            _bump(self.ports, port, slot, count)
+            _bump(self.ports, port, row, count)
         for term in shape.rules.anti_affinity:
-            if term not in self.repellers:
-                self._repeller_index.add(term.pods, term)
-            if not _bump(self.repellers, term, slot, count):
-                self._repeller_index.discard(term.pods, term)
+            if term not in self.anti_affinity:
+                self._term_index.add(term.pods, term)
+            if not _bump(self.anti_affinity, term, row, count):
+                self._term_index.discard(term.pods, term)
 
     def matching(
         self, sets: Sequence[PodSet], namespaces: Mapping[str, Labels], *, terminating: bool
-    ) -> BySlot:
+    ) -> ByRow:
         """The pods that are in every one of the sets."""
         found: Counter[int] = Counter()
         for shape in self._candidates(sets[0]):
@@ -55,18 +57,18 @@ class Residents:
                     found.update(self._places.get((shape.id, True)))
         return found
 
-    def places(self, shape: PodShape) -> BySlot:
+    def places(self, shape: PodShape) -> ByRow:
         """Of its live pods."""
         return self._places.get((shape.id, False), {})
 
     def terms_against(self, shape: PodShape) -> list[AffinityTerm]:
         """Running pods' anti-affinity terms, among which are all that pick this pod."""
-        return self._repeller_index.candidates(shape)
+        return self._term_index.candidates(shape)
 
     def _candidates(self, pods: PodSet) -> Iterator[PodShape]:
         if pods.selector is None or not self._shapes:
             return iter(())
-        groups = ([self._by_label.get(label, ()) for label in each] for each in telltales(pods))
+        groups = ([self._by_label.get(label, ()) for label in each] for each in index_labels(pods))
         fewest = min(groups, key=lambda group: sum(map(len, group)), default=None)
         if fewest is None:
             return iter(self._shapes.values())
@@ -74,20 +76,20 @@ class Residents:
 
     def _forget(self, shape: PodShape) -> None:
         del self._shapes[shape.id]
-        self.sociable.pop(shape.id, None)
+        self.with_pod_preferences.pop(shape.id, None)
         for label in shape.labels.items():
             self._by_label[label].discard(shape.id)
             if not self._by_label[label]:
                 del self._by_label[label]
 
 
-def _bump(table: dict[K, BySlot], key: K, slot: int, count: int) -> bool:
+def _bump(table: dict[K, ByRow], key: K, row: int, count: int) -> bool:
     """Changes one count, keeping no zeros. Returns whether the key still has any."""
     counts = table.setdefault(key, {})
-    if total := counts.get(slot, 0) + count:
-        counts[slot] = total
+    if total := counts.get(row, 0) + count:
+        counts[row] = total
     else:
-        counts.pop(slot, None)
+        counts.pop(row, None)
     if not counts:
         del table[key]
     return bool(counts)

@@ -19,20 +19,20 @@ from tenon_model.requirement import Requirement, selects
 from tenon_model.snapshot import Setup, Snapshot
 from tenon_model.taint import Taint, untolerated
 from tenon_solver.bits import Ints
-from tenon_solver.cluster.pod_index import Residents
+from tenon_solver.cluster.pod_index import PodIndex
 from tenon_solver.offers.custom_labels import Variants
-from tenon_solver.offers.index import Market
+from tenon_solver.offers.index import OfferIndex
 from tenon_solver.offers.needs import needs, supply
 
-_MARKETS_KEPT = 4
+_INDEXES_KEPT = 4
 _COLUMNS_KEPT = 64
 
 
 @dataclass(eq=False, slots=True)
-class Member:
+class NodeState:
     """A node, and what is on it."""
 
-    slot: int
+    row: int
     node: Node
     counted: bool = True
     labels: Labels = field(default_factory=dict)  # With the aliases and its name.
@@ -48,9 +48,9 @@ class Member:
 class Cluster:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.members: dict[str, Member] = {}
-        self.slots: list[Member | None] = []
-        self.residents = Residents()
+        self.nodes: dict[str, NodeState] = {}
+        self.rows: list[NodeState | None] = []
+        self.pod_index = PodIndex()
         self.present = 0  # The slots that hold a node.
         self.closed = 0
         self.cordoned = 0
@@ -60,13 +60,13 @@ class Cluster:
         self.unlaunched: dict[str, Node] = {}  # Those whose size is not known yet.
         self.past_names: set[str] = set()  # Of nodes that are gone, and that no claim may reuse.
         self.sold_out: frozenset[tuple[str, str, str]] = frozenset()
-        self.drawn: Mapping[str, int] = {}
+        self.reservations_used: Mapping[str, int] = {}
         self._by_label: dict[str, dict[str, int]] = defaultdict(dict)
         self._having: dict[str, int] = {}
-        self._spare_slots: list[int] = []
+        self._spare_rows: list[int] = []
         self._free: dict[str, Ints] = {}
         self._stale: set[int] = set()
-        self._markets: dict[Variants, Market] = {}
+        self._offer_indexes: dict[Variants, OfferIndex] = {}
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
@@ -84,74 +84,74 @@ class Cluster:
             return
         daemons_changed = setup.daemon_sets != self.setup.daemon_sets
         self.setup = setup
-        self._markets.clear()
-        for member in self.members.values() if daemons_changed else ():
-            self._expect_daemons(member)
+        self._offer_indexes.clear()
+        for state in self.nodes.values() if daemons_changed else ():
+            self._expect_daemons(state)
 
     def restrict(
         self, sold_out: Collection[tuple[str, str, str]], drawn: Mapping[str, int]
     ) -> None:
         """Leaves out (type, zone, capacity type) offerings, and instances of reservations."""
-        self.sold_out, self.drawn = frozenset(sold_out), dict(drawn)
+        self.sold_out, self.reservations_used = frozenset(sold_out), dict(drawn)
 
     def put_node(self, node: Node, *, counted: bool = True) -> None:
         """Adds a node, or replaces one and keeps its pods. Limits see it only if `counted`."""
-        if member := self.members.get(node.name):
-            self._file(member, adding=False)
+        if state := self.nodes.get(node.name):
+            self._reindex(state, adding=False)
         else:
-            if not self._spare_slots:
-                self._spare_slots.append(len(self.slots))
-                self.slots.append(None)
-            member = self.members[node.name] = Member(self._spare_slots.pop(), node)
-            self.slots[member.slot] = member
-        member.node, member.counted = node, counted
-        member.labels = labels.with_aliases(node.labels) | {
+            if not self._spare_rows:
+                self._spare_rows.append(len(self.rows))
+                self.rows.append(None)
+            state = self.nodes[node.name] = NodeState(self._spare_rows.pop(), node)
+            self.rows[state.row] = state
+        state.node, state.counted = node, counted
+        state.labels = labels.with_aliases(node.labels) | {
             labels.NODE_NAME: node.node_name or node.name
         }
-        self._file(member, adding=True)
-        self._expect_daemons(member)
+        self._reindex(state, adding=True)
+        self._expect_daemons(state)
 
     def drop_node(self, name: str) -> None:
-        if member := self.members.pop(name, None):
-            for (_, terminating), (shape, count) in member.pods.items():
-                self.residents.change(member.slot, shape, -count, terminating)
-            self._file(member, adding=False)
-            self.slots[member.slot] = None
-            self._spare_slots.append(member.slot)
+        if state := self.nodes.pop(name, None):
+            for (_, terminating), (shape, count) in state.pods.items():
+                self.pod_index.change(state.row, shape, -count, terminating)
+            self._reindex(state, adding=False)
+            self.rows[state.row] = None
+            self._spare_rows.append(state.row)
 
     def add_pods(
         self, node: str, shape: PodShape, count: int = 1, terminating: bool = False
     ) -> None:
         """Pods on a node that is not in the cluster count for nothing."""
-        member = self.members.get(node)
-        if member is None:
+        state = self.nodes.get(node)
+        if state is None:
             return
         key = shape.id, terminating
-        _, before = member.pods.pop(key, (shape, 0))
+        _, before = state.pods.pop(key, (shape, 0))
         count = max(count, -before)
         if before + count:
-            member.pods[key] = shape, before + count
+            state.pods[key] = shape, before + count
         if count:
-            add_to(member.used, needs(shape), count)
-            self.residents.change(member.slot, shape, count, terminating)
-            self._stale.add(member.slot)
+            add_to(state.used, needs(shape), count)
+            self.pod_index.change(state.row, shape, count, terminating)
+            self._stale.add(state.row)
 
     def remove_pods(
         self, node: str, shape: PodShape, count: int = 1, terminating: bool = False
     ) -> None:
         self.add_pods(node, shape, -count, terminating)
 
-    def member_at(self, slot: int) -> Member:
-        member = self.slots[slot]
-        assert member is not None
-        return member
+    def state_at(self, row: int) -> NodeState:
+        state = self.rows[row]
+        assert state is not None
+        return state
 
-    def market(self, variants: Variants) -> Market:
-        if variants not in self._markets:
-            if len(self._markets) >= _MARKETS_KEPT:
-                del self._markets[next(iter(self._markets))]
-            self._markets[variants] = Market(self.setup, variants)
-        return self._markets[variants]
+    def offer_index(self, variants: Variants) -> OfferIndex:
+        if variants not in self._offer_indexes:
+            if len(self._offer_indexes) >= _INDEXES_KEPT:
+                del self._offer_indexes[next(iter(self._offer_indexes))]
+            self._offer_indexes[variants] = OfferIndex(self.setup, variants)
+        return self._offer_indexes[variants]
 
     def values(self, key: str) -> Mapping[str, int]:
         """The nodes that have each value of a label."""
@@ -170,25 +170,25 @@ class Cluster:
         if len(self._free) > max(_COLUMNS_KEPT, len(resources)):
             self._free.clear()
         for resource, column in self._free.items():
-            if len(column) < len(self.slots):
-                column = self._free[resource] = np.resize(column, len(self.slots))
-            for slot in self._stale:
-                member = self.slots[slot]
-                column[slot] = member.free(resource) if member else 0
+            if len(column) < len(self.rows):
+                column = self._free[resource] = np.resize(column, len(self.rows))
+            for row in self._stale:
+                state = self.rows[row]
+                column[row] = state.free(resource) if state else 0
         self._stale.clear()
         for resource in set(resources) - self._free.keys():
-            amounts = [member.free(resource) if member else 0 for member in self.slots]
+            amounts = [state.free(resource) if state else 0 for state in self.rows]
             self._free[resource] = np.array(amounts, np.int64)
         return np.stack([self._free[resource] for resource in resources], axis=1)
 
-    def _file(self, member: Member, *, adding: bool) -> None:
+    def _reindex(self, state: NodeState, *, adding: bool) -> None:
         """Enters a node in every index, or takes it out."""
-        bit, node = 1 << member.slot, member.node
+        bit, node = 1 << state.row, state.node
         self.present ^= bit
         self.closed ^= bit if node.closed else 0
         self.cordoned ^= bit if node.cordoned else 0
         self.starting ^= 0 if node.initialized else bit
-        self._stale.add(member.slot)
+        self._stale.add(state.row)
         if (
             node.launches_as is not None
             and not node.capacity
@@ -197,31 +197,31 @@ class Cluster:
             self.unlaunched[node.name] = node
         if bits := self.by_taints.pop(node.taints, 0) ^ bit:
             self.by_taints[node.taints] = bits
-        for key, value in member.labels.items():
+        for key, value in state.labels.items():
             self._having[key] = self._having.get(key, 0) ^ bit
             if bits := self._by_label[key].pop(value, 0) ^ bit:
                 self._by_label[key][value] = bits
             if not self._having[key]:
                 del self._having[key], self._by_label[key]
-        if member.counted and (pool := node.labels.get(labels.POOL)):
+        if state.counted and (pool := node.labels.get(labels.POOL)):
             add_to(self.pool_usage[pool], node.capacity | {NODES: ONE}, 1 if adding else -1)
             if not self.pool_usage[pool][NODES]:
                 del self.pool_usage[pool]
 
-    def _expect_daemons(self, member: Member) -> None:
-        node = member.node
-        for shape in member.daemons:
+    def _expect_daemons(self, state: NodeState) -> None:
+        node = state.node
+        for shape in state.daemons:
             self.remove_pods(node.name, shape)
-        member.daemons = [
+        state.daemons = [
             daemon.shape
             for daemon in (self.setup.daemon_sets if node.daemons_due else ())
-            if daemon.name not in node.daemons_present and _runs_on(daemon.shape, member)
+            if daemon.name not in node.daemons_present and _runs_on(daemon.shape, state)
         ]
-        for shape in member.daemons:
+        for shape in state.daemons:
             self.add_pods(node.name, shape)
 
 
-def _runs_on(daemon: PodShape, member: Member) -> bool:
-    return not untolerated(member.node.taints, daemon.rules.tolerations) and all(
-        any(selects(term, member.labels) for term in choice) for choice in daemon.rules.node_choices
+def _runs_on(daemon: PodShape, state: NodeState) -> bool:
+    return not untolerated(state.node.taints, daemon.rules.tolerations) and all(
+        any(selects(term, state.labels) for term in choice) for choice in daemon.rules.node_choices
     )

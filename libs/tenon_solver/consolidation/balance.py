@@ -4,7 +4,7 @@ from tenon_model import labels
 from tenon_model.move import MovePlan
 from tenon_model.pod import Obstacle
 from tenon_model.prices import Prices
-from tenon_solver.cluster.state import Cluster, Member
+from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.consolidation.movable import disruption_cost, movable
 
 _LEAST_SCORE = 0.5
@@ -13,16 +13,16 @@ _LEAST_SCORE = 0.5
 def unbalanced(cluster: Cluster, prices: Prices, move: MovePlan) -> Obstacle | None:
     """In each such pool, the share of cost saved must be half the share of pods disrupted."""
 
-    def cost(members: list[Member]) -> float:
-        return sum(prices.of(each.node) or 0.0 for each in members)
+    def cost(states: list[NodeState]) -> float:
+        return sum(prices.of(each.node) or 0.0 for each in states)
 
-    def harm(members: list[Member]) -> float:
-        return sum(disruption_cost(movable(each)) for each in members)
+    def harm(states: list[NodeState]) -> float:
+        return sum(disruption_cost(movable(each)) for each in states)
 
-    going = [cluster.members[name] for name in move.nodes]
+    going = [cluster.nodes[name] for name in move.nodes]
     for name in sorted({each.labels[labels.POOL] for each in going}):
         if prices.pools[name].consolidation_policy == "Balanced":
-            pool = [x for x in cluster.members.values() if x.labels.get(labels.POOL) == name]
+            pool = [x for x in cluster.nodes.values() if x.labels.get(labels.POOL) == name]
             own = [each for each in going if each.labels[labels.POOL] == name]
             saved = move.savings_per_hour * cost(own) / cost(going) / (cost(pool) or 1)
             if (score := saved / (harm(own) / harm(pool))) < _LEAST_SCORE:

@@ -33,9 +33,9 @@ def why_move_does_not_fit(
         return f"NodePool {pool} would be over its limits"
     with ExitStack() as undo:
         for name in nodes:
-            undo.callback(cluster.put_node, node := cluster.members[name].node)
+            undo.callback(cluster.put_node, node := cluster.nodes[name].node)
             cluster.put_node(replace(node, closed=True))
-            for shape, count in movable(cluster.members[name]):
+            for shape, count in movable(cluster.nodes[name]):
                 cluster.remove_pods(name, shape, count)
                 undo.callback(cluster.add_pods, name, shape, count)
         for claim in claims:
@@ -75,9 +75,9 @@ def _pool_over_its_limits(cluster: Cluster, claims: Sequence[NodeClaim]) -> str 
 
 
 def _why_not_placed(cluster: Cluster, landing: Landing) -> str:
-    shape, member = landing.shape, cluster.members[landing.node]
+    shape, state = landing.shape, cluster.nodes[landing.node]
     for resource, amount in needs(shape).items():
-        if amount * landing.count > member.free(resource):
+        if amount * landing.count > state.free(resource):
             return f"{landing.node} has too little {resource} left"
     # Affinities and spreads hold for the move as a whole, and not for its pods in any order.
     rules = replace(shape.rules, affinity=(), spreads=(), preferences=())

@@ -17,7 +17,7 @@ from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.guards import guarded
 from tenon_solver.consolidation.merge import Outcome, merged, net_plan
 from tenon_solver.consolidation.movable import movable
-from tenon_solver.consolidation.search import Search, replacing
+from tenon_solver.consolidation.search import MoveSearch, replacing
 from tenon_solver.consolidation.trial import Trials, land
 from tenon_solver.solve import solve
 
@@ -90,12 +90,12 @@ class _Run:
         return Outcome(self._moves, self._claims, self._moved)
 
     def _draw(self, claims: Iterable[NodeClaim]) -> None:
-        drawn = Counter(self._cluster.drawn)
+        drawn = Counter(self._cluster.reservations_used)
         drawn.update(filter(None, (claim.labels.get(labels.RESERVATION_ID) for claim in claims)))
         self._cluster.restrict((), drawn)
 
     def _replace_drifted(self) -> None:
-        nodes = {name: self._cluster.members[name].node for name in self._open}
+        nodes = {name: self._cluster.nodes[name].node for name in self._open}
         pools = {
             name: self._trials.prices.pools[n.labels[labels.POOL]] for name, n in nodes.items()
         }
@@ -116,7 +116,7 @@ class _Run:
         usual = sum(each.savings_per_hour for each in moves) / sum(x.evictions for x in moves)
         prices = self._trials.prices
         worthwhile = _WORTH_A_SWEEP * sum(
-            prices.of(x.node) or 0 for x in self._cluster.members.values()
+            prices.of(x.node) or 0 for x in self._cluster.nodes.values()
         )
         for most in (usual * _WELL_PAYING, math.inf):
             more = {
@@ -130,7 +130,7 @@ class _Run:
                 self._sweep(work // 4, worthwhile)
 
     def _sweep(self, work: int, least: float) -> None:
-        search = Search(self._trials, least=least)
+        search = MoveSearch(self._trials, least=least)
         while work > 0 and (move := search.best(list(self._open), None, work)):
             work = search.work
             self._make(move)
@@ -139,7 +139,7 @@ class _Run:
     def _make(self, move: MovePlan) -> None:
         leaving: dict[str, list[str]] = defaultdict(list)
         for name in move.nodes:
-            for shape, _ in movable(self._cluster.members[name]):
+            for shape, _ in movable(self._cluster.nodes[name]):
                 leaving[shape.id] += self._pods.pop((name, shape.id))
             self._cluster.drop_node(name)
             self._cluster.past_names.add(name)

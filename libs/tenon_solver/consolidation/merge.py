@@ -20,10 +20,10 @@ from tenon_model.requirement import equalities, from_expressions
 from tenon_model.snapshot import Snapshot
 from tenon_solver.bits import lowest
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.consolidation.trial import hold_under, most_to_spend
+from tenon_solver.consolidation.trial import cap_price, most_to_spend
 from tenon_solver.draft.first_choices import choose_offers
-from tenon_solver.draft.offer_selector import Buyer
-from tenon_solver.draft.plan_draft import Board, Host, Run
+from tenon_solver.draft.offer_selector import OfferSelector
+from tenon_solver.draft.plan_draft import BindingRun, DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
 from tenon_solver.output.claims import write_claims
 from tenon_solver.output.lower_bound import lower_bound
@@ -63,32 +63,32 @@ def net_plan(
         return first, []
     origin = {pod.pod: pod.node for pod in snapshot.running if pod.pod in outcome.moved}
     targets = {each.pod: each.node for each in first.placements} | outcome.moved
-    board = _empty_board(snapshot, outcome, targets, options)
-    hosts = {name: _host_for(board, claim) for name, claim in outcome.claims.items()}
-    _bind(board, hosts, targets)
-    insert_waiting(board, crowded=False)
-    sound = choose_offers(board)
-    seats = _seats(board, hosts, targets)
+    draft = _empty_draft(snapshot, outcome, targets, options)
+    draft_nodes = {name: _node_for(draft, claim) for name, claim in outcome.claims.items()}
+    _bind(draft, draft_nodes, targets)
+    insert_waiting(draft, maximize_pods=False)
+    sound = choose_offers(draft)
+    seats = _seats(draft, draft_nodes, targets)
     if not sound or len(seats) < len(targets):
         return {origin[pod] for pod in origin if pod not in seats} or set(origin.values())
-    accounts = _Accounts(snapshot, board, outcome.moves, hosts, options, origin)
-    accounts.charge_extra_nodes({host: origin.get(pod) for pod, host in seats.items()})
-    if losing := accounts.hold_to_savings():
+    accounts = _Accounts(snapshot, draft, outcome.moves, draft_nodes, options, origin)
+    accounts.charge_extra_nodes({draft_node: origin.get(pod) for pod, draft_node in seats.items()})
+    if losing := accounts.cap_to_savings():
         return losing
-    claims = write_claims(board)
-    names = node_names(board, claims)
+    claims = write_claims(draft)
+    names = node_names(draft, claims)
     plan = replace(
         first,
         claims=list(claims.values()),
-        placements=[Placement(pod, names[host]) for pod, host in seats.items()],
-        lower_bound=lower_bound(board),
+        placements=[Placement(pod, names[draft_node]) for pod, draft_node in seats.items()],
+        lower_bound=lower_bound(draft),
     )
     return plan, accounts.moves(claims)
 
 
-def _empty_board(
+def _empty_draft(
     snapshot: Snapshot, outcome: Outcome, targets: dict[str, str], options: MoveOptions
-) -> Board:
+) -> PlanDraft:
     gone = {name for move in outcome.moves for name in move.nodes}
     cluster = Cluster.of(replace(snapshot, nodes=[n for n in snapshot.nodes if n.name not in gone]))
     cluster.past_names = gone
@@ -97,47 +97,56 @@ def _empty_board(
         PodGroup(g.shape, [pod for pod in g.pods if pod in targets]) for g in snapshot.pending
     ]
     demand = Demand(cluster, groups, options.solve)
-    return Board(demand, Buyer(demand.sites, options.solve, demand.pods))
+    return PlanDraft(demand, OfferSelector(demand.candidates, options.solve, demand.pods))
 
 
-def _host_for(board: Board, claim: NodeClaim) -> Host:
-    sites = board.sites
-    mask = sites.market.by_pool[claim.node_pool] & sites.meeting(
+def _node_for(draft: PlanDraft, claim: NodeClaim) -> DraftNode:
+    candidates = draft.candidates
+    mask = candidates.offer_index.by_pool[claim.node_pool] & candidates.meeting(
         from_expressions(claim.requirements)
     )
     chosen = {key: claim.labels[key] for key in _FIRST_CHOICE if key in claim.labels}
-    return board.new_host(max(lowest(mask & sites.meeting(equalities(chosen))), 0), mask)
+    return draft.new_node(max(lowest(mask & candidates.meeting(equalities(chosen))), 0), mask)
 
 
-def _target(board: Board, hosts: dict[str, Host], node: str) -> Host:
-    if node in hosts:
-        return hosts[node]
-    return board.host_at(board.sites.first_node + board.sites.cluster.members[node].slot)
+def _target(draft: PlanDraft, draft_nodes: dict[str, DraftNode], node: str) -> DraftNode:
+    if node in draft_nodes:
+        return draft_nodes[node]
+    return draft.node_at(draft.candidates.first_node + draft.candidates.cluster.nodes[node].row)
 
 
-def _bind(board: Board, hosts: dict[str, Host], targets: dict[str, str]) -> None:
+def _bind(draft: PlanDraft, draft_nodes: dict[str, DraftNode], targets: dict[str, str]) -> None:
     runs = [
-        Run(pods, [_target(board, hosts, targets[pod]) for pod in pods.pods])
-        for pods in board.demand.classes
+        BindingRun(pods, [_target(draft, draft_nodes, targets[pod]) for pod in pods.pods])
+        for pods in draft.demand.classes
     ]
     for pods, chosen in runs:
-        for host in set(chosen):
-            host.mask &= pods.profile.sites if host.key else host.mask
-    board.adopt_in_any_order(runs)
+        for draft_node in set(chosen):
+            draft_node.mask &= pods.profile.candidates if draft_node.hostname else draft_node.mask
+    draft.replay_in_any_order(runs)
 
 
-def _seats(board: Board, hosts: dict[str, Host], targets: dict[str, str]) -> dict[str, Host]:
+def _seats(
+    draft: PlanDraft, draft_nodes: dict[str, DraftNode], targets: dict[str, str]
+) -> dict[str, DraftNode]:
     """Each bound pod's host, in the order of binding. A pod keeps its target where it can."""
-    wanting: dict[tuple[PodClass, Host], list[str]] = defaultdict(list)
-    for pods in board.demand.classes:
+    wanting: dict[tuple[PodClass, DraftNode], list[str]] = defaultdict(list)
+    for pods in draft.demand.classes:
         for pod in pods.pods:
-            wanting[pods, _target(board, hosts, targets[pod])].append(pod)
-    places = [(pods, host) for pods, chosen in (*board.runs, *board.last_runs) for host in chosen]
+            wanting[pods, _target(draft, draft_nodes, targets[pod])].append(pod)
+    places = [
+        (pods, draft_node)
+        for pods, chosen in (*draft.runs, *draft.last_runs)
+        for draft_node in chosen
+    ]
     named = [wanting[place].pop() if wanting[place] else None for place in places]
     spare: dict[PodClass, list[str]] = defaultdict(list)
     for (pods, _), names in wanting.items():
         spare[pods] += names
-    return {pod or spare[pods].pop(): host for pod, (pods, host) in zip(named, places, strict=True)}
+    return {
+        pod or spare[pods].pop(): draft_node
+        for pod, (pods, draft_node) in zip(named, places, strict=True)
+    }
 
 
 class _Accounts:
@@ -146,48 +155,51 @@ class _Accounts:
     def __init__(
         self,
         snapshot: Snapshot,
-        board: Board,
+        draft: PlanDraft,
         moves: list[MovePlan],
-        hosts: dict[str, Host],
+        draft_nodes: dict[str, DraftNode],
         options: MoveOptions,
         origin: dict[str, str],
     ) -> None:
-        self._board, self._moves = board, moves
+        self._draft, self._moves = draft, moves
         prices, nodes = Prices(snapshot.setup), {node.name: node for node in snapshot.nodes}
-        evicted, opened = Counter(origin.values()), set(board.opened)
-        self._known = set(hosts.values())
+        evicted, opened = Counter(origin.values()), set(draft.opened)
+        self._known = set(draft_nodes.values())
         self._freed = [sum(prices.of(nodes[name]) or 0.0 for name in m.nodes) for m in moves]
         self._evictions = [sum(evicted[name] for name in move.nodes) for move in moves]
-        self._hosts = [
-            [hosts[c.name] for c in m.replacements if hosts[c.name] in opened] for m in moves
+        self._draft_nodes = [
+            [draft_nodes[c.name] for c in m.replacements if draft_nodes[c.name] in opened]
+            for m in moves
         ]
-        self._floor = options.min_savings_per_eviction
+        self._min_savings = options.min_savings_per_eviction
 
-    def charge_extra_nodes(self, origins: dict[Host, str | None]) -> None:
+    def charge_extra_nodes(self, origins: dict[DraftNode, str | None]) -> None:
         """A node that was opened to mend the plan falls to the move that one of its pods left."""
         move_of = {name: index for index, move in enumerate(self._moves) for name in move.nodes}
-        for host in self._board.opened:
-            if host not in self._known and (origin := origins[host]):
-                self._hosts[move_of[origin]].append(host)
+        for draft_node in self._draft.opened:
+            if draft_node not in self._known and (origin := origins[draft_node]):
+                self._draft_nodes[move_of[origin]].append(draft_node)
 
-    def hold_to_savings(self) -> set[str]:
+    def cap_to_savings(self) -> set[str]:
         """Returns the nodes of moves that no longer pay."""
         losing: set[str] = set()
         for index, move in enumerate(self._moves):
             if move.reason == "Underutilized":
-                ceiling = most_to_spend(self._freed[index], self._evictions[index], self._floor)
-                if not hold_under(self._board, self._hosts[index], ceiling):
+                ceiling = most_to_spend(
+                    self._freed[index], self._evictions[index], self._min_savings
+                )
+                if not cap_price(self._draft, self._draft_nodes[index], ceiling):
                     losing.update(move.nodes)
-        if not losing and not choose_offers(self._board):
+        if not losing and not choose_offers(self._draft):
             return {name for move in self._moves for name in move.nodes}
         return losing
 
-    def moves(self, claims: dict[Host, NodeClaim]) -> list[MovePlan]:
+    def moves(self, claims: dict[DraftNode, NodeClaim]) -> list[MovePlan]:
         net = []
-        for move, freed, evictions, hosts in zip(
-            self._moves, self._freed, self._evictions, self._hosts, strict=True
+        for move, freed, evictions, draft_nodes in zip(
+            self._moves, self._freed, self._evictions, self._draft_nodes, strict=True
         ):
-            bought = tuple(claims[host] for host in hosts)
+            bought = tuple(claims[draft_node] for draft_node in draft_nodes)
             savings = freed - sum(claim.price_per_hour for claim in bought)
             reason = "Empty" if move.reason == "Underutilized" and not evictions else move.reason
             net.append(MovePlan(reason, move.nodes, bought, (), evictions, savings))

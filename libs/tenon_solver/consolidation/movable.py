@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 
 from tenon_model.pod import PodGroup, PodShape
-from tenon_solver.cluster.state import Member
+from tenon_solver.cluster.state import NodeState
 
 
-def movable(member: Member) -> list[tuple[PodShape, int]]:
+def movable(state: NodeState) -> list[tuple[PodShape, int]]:
     """The pods that need another place if the node goes."""
-    daemons = {shape.id for shape in member.daemons}
+    daemons = {shape.id for shape in state.daemons}
     return [
         (shape, count)
-        for (_, terminating), (shape, count) in member.pods.items()
+        for (_, terminating), (shape, count) in state.pods.items()
         if not (terminating or shape.node_bound or shape.id in daemons)
     ]
 

@@ -22,7 +22,7 @@ from tenon_solver.packing.problem import fit_counts
 _NODES_SAMPLED = 256
 
 
-class Prospect(NamedTuple):
+class NodeEstimate(NamedTuple):
     node: str
     pool: str
     pods: int
@@ -40,41 +40,43 @@ class Ranking:
         self, cluster: Cluster, prices: Prices, nodes: Sequence[str], options: SolveOptions
     ) -> None:
         self._cluster, self._prices = cluster, prices
-        pods = (each for name in nodes for each in movable(cluster.members[name]))
+        pods = (each for name in nodes for each in movable(cluster.nodes[name]))
         demand = Demand(cluster, as_pending(pods), options)
         self._class_of = {key: each.index for each in demand.classes for key in set(each.pods)}
         self._fair = fair_prices(demand)
         self._size = np.array([each.size for each in demand.classes], float)
-        self._resources = demand.sites.resources
-        offers, room = demand.sites.market.offers, demand.sites.offer_room()
+        self._resources = demand.candidates.resources
+        offers, room = demand.candidates.offer_index.offers, demand.candidates.offer_room()
         self._reserved = {  # The room of one instance of each reservation.
-            name: room[int((offers.sale == sale).argmax())]
-            for sale, name in offers.drawn_from.items()
-            if sale in offers.sale
+            name: room[int((offers.purchase_option == purchase_option).argmax())]
+            for purchase_option, name in offers.reservation_of.items()
+            if purchase_option in offers.purchase_option
         }
-        self._stock = offers.stock
+        self._reservation_counts = offers.reservation_counts
 
-    def prospects(self, nodes: Sequence[str]) -> list[Prospect]:
+    def estimates(self, nodes: Sequence[str]) -> list[NodeEstimate]:
         """Every node must have a pool, a price and pods to move."""
-        members = [self._cluster.members[name] for name in nodes]
-        held, slots = [movable(member) for member in members], [each.slot for each in members]
-        owner = np.repeat(np.arange(len(held)), [len(pods) for pods in held])
-        classes = [self._class_of[shape.id] for pods in held for shape, _ in pods]
-        counts = np.array([count for pods in held for _, count in pods], float)
+        states = [self._cluster.nodes[name] for name in nodes]
+        moving, rows = [movable(state) for state in states], [each.row for each in states]
+        owner = np.repeat(np.arange(len(moving)), [len(pods) for pods in moving])
+        classes = [self._class_of[shape.id] for pods in moving for shape, _ in pods]
+        counts = np.array([count for pods in moving for _, count in pods], float)
         worth = np.bincount(owner, counts * self._fair[classes])
         loads = np.stack([np.bincount(owner, counts * each) for each in self._size[classes].T], 1)
         pods = np.bincount(owner, counts)
         free = self._free_room()
         average = loads.sum(axis=0, keepdims=True) / pods.sum()
-        room = fit_counts(average, free[slots])[0] * worth.sum() / pods.sum()
-        elsewhere = _absorbed(loads / pods[:, None], slots, free)
-        prices = [self._prices.of(member.node) or 0.0 for member in members]
+        room = fit_counts(average, free[rows])[0] * worth.sum() / pods.sum()
+        elsewhere = _absorbed(loads / pods[:, None], rows, free)
+        prices = [self._prices.of(state.node) or 0.0 for state in states]
         figures = zip(
             prices, (prices - worth).tolist(), elsewhere.tolist(), room.tolist(), strict=True
         )
         return [
-            Prospect(member.node.name, member.labels[POOL], int(count), disruption_cost(own), *rest)
-            for member, own, count, rest in zip(members, held, pods, figures, strict=True)
+            NodeEstimate(
+                state.node.name, state.labels[POOL], int(count), disruption_cost(own), *rest
+            )
+            for state, own, count, rest in zip(states, moving, pods, figures, strict=True)
         ]
 
     def _free_room(self) -> Floats:
@@ -83,16 +85,19 @@ class Ranking:
         free = cluster.free(self._resources).astype(float)
         free[~to_flags(cluster.present & ~cluster.closed & ~cluster.cordoned, len(free))] = 0
         left = {
-            k: min(self._stock[k] - cluster.drawn.get(k, 0), _NODES_SAMPLED) for k in self._reserved
+            k: min(
+                self._reservation_counts[k] - cluster.reservations_used.get(k, 0), _NODES_SAMPLED
+            )
+            for k in self._reserved
         }
         return np.vstack(
             [free, *(room for k, room in self._reserved.items() for _ in range(left[k]))]
         )
 
 
-def _absorbed(typical: Floats, slots: list[int], free: Floats) -> Floats:
+def _absorbed(typical: Floats, rows: list[int], free: Floats) -> Floats:
     """For each node, how many of its typical pod fit on the roomiest of the others."""
     roominess = (free / np.maximum(typical.mean(axis=0), 1)).clip(max=4).sum(axis=1)
     roomiest = np.argsort(-roominess, kind="stable")[:_NODES_SAMPLED]
-    fits = fit_counts(typical, free[roomiest]) * (roomiest != np.array(slots)[:, None])
+    fits = fit_counts(typical, free[roomiest]) * (roomiest != np.array(rows)[:, None])
     return np.asarray(fits.sum(axis=1), float)

@@ -11,7 +11,7 @@ from tenon_model.pod import Obstacle
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
 from tenon_solver.consolidation.movable import movable
-from tenon_solver.consolidation.ranking import Prospect, Ranking
+from tenon_solver.consolidation.ranking import NodeEstimate, Ranking
 from tenon_solver.consolidation.trial import Refusal, Trials
 
 T = TypeVar("T")
@@ -22,7 +22,9 @@ _CORE_SHARE = 0.1  # The best nodes that are tried on their own are at most this
 _SIMILAR_PAYOFF = 0.75
 _CLOSE_TO_THE_GUESS = 0.85
 _SMALLEST_MIX = 12
-_CHERRY = 2.5  # A move that pays this many times what a wider one does is made on its own.
+_SEPARATE_MOVE_RATIO = (
+    2.5  # A move that pays this many times what a wider one does is made on its own.
+)
 
 
 class _Tried(NamedTuple):
@@ -44,7 +46,7 @@ def best_move(
     nodes that an earlier call kept while the cluster was as it is: they join moves but start none.
     The cluster is left as it was.
     """
-    search = Search(Trials(cluster, options, overlap=True), looked_at)
+    search = MoveSearch(Trials(cluster, options, overlap=True), looked_at)
     move = search.best(sorted(nodes), allowed, _WORK[options.solve.effort])
     return Findings(move, search.kept, finished=move is not None or search.work > 0)
 
@@ -65,7 +67,7 @@ def replacing(trials: Trials, nodes: Sequence[str]) -> Findings:
     return Findings(None, kept)
 
 
-class Search:
+class MoveSearch:
     """Remembers which nodes it has looked at, so that each call goes on from the last.
 
     It tries the nodes that free room could absorb, and the most wasteful ones. Nodes that are alike
@@ -77,7 +79,7 @@ class Search:
         self.kept: dict[str, Obstacle] = {}
         self.work = 0
         self._trials, self._cluster = trials, trials.cluster
-        self._floor = trials.options.min_savings_per_eviction
+        self._min_savings = trials.options.min_savings_per_eviction
         self._least = least
         self._looked_at = set(looked_at)
         self._mixes_failed = bool(looked_at)
@@ -88,20 +90,20 @@ class Search:
         self, nodes: Sequence[str], allowed: Mapping[str, int] | None, work: int
     ) -> MovePlan | None:
         self.work = work
-        members, prices = self._cluster.members, self._trials.prices
-        empty = [name for name in nodes if not movable(members[name])]
-        empty.sort(key=lambda name: -(prices.of(members[name].node) or 0))
-        pools = [members[name].labels.get(labels.POOL, "") for name in empty]
+        nodes_by_name, prices = self._cluster.nodes, self._trials.prices
+        empty = [name for name in nodes if not movable(nodes_by_name[name])]
+        empty.sort(key=lambda name: -(prices.of(nodes_by_name[name].node) or 0))
+        pools = [nodes_by_name[name].labels.get(labels.POOL, "") for name in empty]
         if group := _within(empty, pools, allowed):
             move = self._trials.cheaper(group)
             assert isinstance(move, MovePlan)
             return move
-        nodes = [name for name in nodes if movable(members[name]) and self._may_repack(name)]
+        nodes = [name for name in nodes if movable(nodes_by_name[name]) and self._may_repack(name)]
         if not nodes:
             return None
         if self._ranking is None:
             self._ranking = Ranking(self._cluster, prices, nodes, self._trials.options.solve)
-        ranked = sorted(self._ranking.prospects(nodes), key=lambda each: -each.waste / each.weight)
+        ranked = sorted(self._ranking.estimates(nodes), key=lambda each: -each.waste / each.weight)
         ranked = [each for each in ranked if allowed is None or allowed.get(each.pool, 0) > 0]
         if self._least:
             tried = self._best_mix(ranked, allowed)
@@ -114,7 +116,7 @@ class Search:
         return None
 
     def _may_repack(self, name: str) -> bool:
-        node = self._cluster.members[name].node
+        node = self._cluster.nodes[name].node
         pool = self._trials.prices.pool_of(node)
         if pool is None or pool.consolidation_policy == "WhenEmpty":
             self.kept[name] = Obstacle("NotEmpty", "its pool consolidates only empty nodes")
@@ -124,7 +126,9 @@ class Search:
             return True
         return False
 
-    def _round(self, ranked: list[Prospect], allowed: Mapping[str, int] | None) -> _Tried | None:
+    def _round(
+        self, ranked: list[NodeEstimate], allowed: Mapping[str, int] | None
+    ) -> _Tried | None:
         fresh = [each for each in ranked if each.node not in self._looked_at]
         most = max(int(len(ranked) * _CORE_SHARE), 1)
         absorbable = _fitting(self._absorbable(fresh)[:most], allowed)
@@ -148,31 +152,34 @@ class Search:
             rate = wide.move.savings_per_hour / wide.move.evictions
             return (
                 narrow
-                if narrow.move.savings_per_hour >= _CHERRY * rate * narrow.move.evictions
+                if narrow.move.savings_per_hour
+                >= _SEPARATE_MOVE_RATIO * rate * narrow.move.evictions
                 else wide
             )
         return narrow or wide
 
-    def _absorbable(self, prospects: list[Prospect]) -> list[Prospect]:
+    def _absorbable(self, estimates: list[NodeEstimate]) -> list[NodeEstimate]:
         """Nodes whose pods might all fit in the free room of the others."""
         fitting = [
             each
-            for each in prospects
+            for each in estimates
             if each.pods <= each.elsewhere and self._pays(each.price, each)
         ]
         fitting.sort(key=lambda each: -each.price / each.weight)
         shares = accumulate(each.pods / each.elsewhere for each in fitting)
         return fitting[: max(sum(share <= 0.5 for share in shares), 1)]
 
-    def _wasteful(self, ranked: list[Prospect]) -> list[Prospect]:
+    def _wasteful(self, ranked: list[NodeEstimate]) -> list[NodeEstimate]:
         paying = [each for each in ranked if self._pays(each.waste, each)]
         least = paying[0].waste / paying[0].weight * _SIMILAR_PAYOFF if paying else 0
         return [each for each in paying if each.waste / each.weight >= least]
 
-    def _pays(self, saving: float, prospect: Prospect) -> bool:
-        return saving > 0 and saving >= self._floor * prospect.pods
+    def _pays(self, saving: float, estimate: NodeEstimate) -> bool:
+        return saving > 0 and saving >= self._min_savings * estimate.pods
 
-    def _best_mix(self, ranked: list[Prospect], allowed: Mapping[str, int] | None) -> _Tried | None:
+    def _best_mix(
+        self, ranked: list[NodeEstimate], allowed: Mapping[str, int] | None
+    ) -> _Tried | None:
         """Each mix is an even sample of the nodes, so that it has pods of every kind."""
         found: list[_Tried] = []
         size, before = max(len(ranked) // 16, _SMALLEST_MIX), 1
@@ -183,7 +190,7 @@ class Search:
             if len(mix) <= before:
                 break
             guess, stuck = sum(each.waste for each in mix), len(self._stuck)
-            pays = guess >= max(self._floor * sum(each.pods for each in mix), self._least)
+            pays = guess >= max(self._min_savings * sum(each.pods for each in mix), self._least)
             if (
                 pays
                 and (tried := self._try(mix, guess))
@@ -199,7 +206,7 @@ class Search:
         self._mixes_failed = not found
         return max(found, key=lambda each: each.realised, default=None)
 
-    def _try(self, group: list[Prospect], guess: float, forgone: float = 0.0) -> _Tried | None:
+    def _try(self, group: list[NodeEstimate], guess: float, forgone: float = 0.0) -> _Tried | None:
         if not group:
             return None
         names = [each.node for each in group]
@@ -230,20 +237,22 @@ class Search:
             self._looked_at.add(name)
 
 
-def _near_its_worth(prospect: Prospect) -> Obstacle:
-    if prospect.waste < 1e-4:
+def _near_its_worth(estimate: NodeEstimate) -> Obstacle:
+    if estimate.waste < 1e-4:
         return Obstacle("NoCheaperPlace", "new nodes for its pods would cost no less")
-    saving, pods = prospect.waste, prospect.pods
+    saving, pods = estimate.waste, estimate.pods
     message = f"about ${saving:.4f} an hour is to be saved, too little for {pods} evictions"
     return Obstacle("SavingsTooSmall", message)
 
 
-def _interleaved(prospects: list[Prospect], stride: int) -> list[Prospect]:
-    return [each for start in range(stride) for each in prospects[start::stride]]
+def _interleaved(estimates: list[NodeEstimate], stride: int) -> list[NodeEstimate]:
+    return [each for start in range(stride) for each in estimates[start::stride]]
 
 
-def _fitting(prospects: list[Prospect], allowed: Mapping[str, int] | None) -> list[Prospect]:
-    return _within(prospects, [each.pool for each in prospects], allowed)
+def _fitting(
+    estimates: list[NodeEstimate], allowed: Mapping[str, int] | None
+) -> list[NodeEstimate]:
+    return _within(estimates, [each.pool for each in estimates], allowed)
 
 
 def _within(nodes: list[T], pools: list[str], allowed: Mapping[str, int] | None) -> list[T]:

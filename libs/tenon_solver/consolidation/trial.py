@@ -13,11 +13,11 @@ from tenon_model.move import Landing, MoveOptions, MovePlan
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import Obstacle, PodShape
 from tenon_model.prices import Prices
-from tenon_solver.cluster.state import Cluster, Member
+from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.consolidation.movable import as_pending, movable
-from tenon_solver.consolidation.preferences import Contentment, concerned, contentment
+from tenon_solver.consolidation.preferences import MetPreferences, concerned, met_preferences
 from tenon_solver.draft.first_choices import choose_offers
-from tenon_solver.draft.plan_draft import Board, Host
+from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.output.claims import write_claims
 from tenon_solver.output.explain import obstacle_for
 from tenon_solver.search.attempts import best_attempt, first_attempt
@@ -28,7 +28,7 @@ _NO_SPOT_TO_SPOT = "spot nodes are replaced by spot ones only with --spot-to-spo
 _LEAST_SAVING = 1e-5  # Dollars an hour: any less is rounding.
 
 
-Held = list[tuple[Member, PodShape, int]]
+MovablePods = list[tuple[NodeState, PodShape, int]]
 
 
 class Refusal(NamedTuple):
@@ -48,85 +48,89 @@ class Trials:
 
     def cheaper(self, nodes: Sequence[str]) -> MovePlan | Refusal:
         """A move that saves enough for its evictions, even at its dearest fallbacks."""
-        held, freed = self._holdings(nodes)
-        evictions = sum(count for _, _, count in held)
+        moving, freed = self._moving_and_freed(nodes)
+        evictions = sum(count for _, _, count in moving)
         if not evictions:
             return MovePlan("Empty", tuple(nodes), (), (), 0, freed)
         ceiling = most_to_spend(freed, evictions, self.options.min_savings_per_eviction)
         options, stated = self.options.solve, self.options.solve.preference_policy == "Respect"
-        shapes = concerned(self.cluster, {s.id: s for _, s, _ in held}.values(), stated=stated)
-        before = contentment(self.cluster, shapes, stated=stated)
+        shapes = concerned(self.cluster, {s.id: s for _, s, _ in moving}.values(), stated=stated)
+        before = met_preferences(self.cluster, shapes, stated=stated)
         ways = [options]
-        if stated and _has_unmet_preference(self.cluster, held, before):
+        if stated and _has_unmet_preference(self.cluster, moving, before):
             # Meeting a preference that is not met now is no reason to pay more.
             ways.append(replace(options, preference_policy="Ignore"))
         refusals = []
         with self._vacated(nodes):
             for way in ways:
-                move = self._plan(nodes, held, freed, ceiling, way)
+                move = self._plan(nodes, moving, freed, ceiling, way)
                 if isinstance(move, MovePlan):
                     with self._landed(move):
                         lost = {
                             key
-                            for key, _ in before - contentment(self.cluster, shapes, stated=stated)
+                            for key, _ in before
+                            - met_preferences(self.cluster, shapes, stated=stated)
                         }
                     if not lost:
                         return move
                     message = "moving its pods would give up a preference that is met now"
                     move = Refusal(
-                        Obstacle("PreferenceMet", message), _holding(held, lost) or tuple(nodes)
+                        Obstacle("PreferenceMet", message),
+                        _nodes_with(moving, lost) or tuple(nodes),
                     )
                 refusals.append(move)
         return refusals[0]
 
     def at_any_price(self, nodes: Sequence[str]) -> MovePlan | Refusal:
-        held, freed = self._holdings(nodes)
-        if not held:
+        moving, freed = self._moving_and_freed(nodes)
+        if not moving:
             return MovePlan("Drifted", tuple(nodes), (), (), 0, freed)
         with self._vacated(nodes):
-            return self._plan(nodes, held, freed, None, self.options.solve)
+            return self._plan(nodes, moving, freed, None, self.options.solve)
 
-    def _holdings(self, nodes: Sequence[str]) -> tuple[Held, float]:
-        members = [self.cluster.members[name] for name in nodes]
-        held = [(member, *pods) for member in members for pods in movable(member)]
-        return held, sum(self.prices.of(member.node) or 0.0 for member in members)
+    def _moving_and_freed(self, nodes: Sequence[str]) -> tuple[MovablePods, float]:
+        states = [self.cluster.nodes[name] for name in nodes]
+        moving = [(state, *pods) for state in states for pods in movable(state)]
+        return moving, sum(self.prices.of(state.node) or 0.0 for state in states)
 
     def _plan(
         self,
         nodes: Sequence[str],
-        held: Held,
+        moving: MovablePods,
         freed: float,
         ceiling: float | None,
         options: SolveOptions,
     ) -> MovePlan | Refusal:
-        for _, shape, _ in held:
+        for _, shape, _ in moving:
             if shape.obstacle:
-                return _stuck(shape.obstacle, _holding(held, {shape.id}))
+                return _stuck(shape.obstacle, _nodes_with(moving, {shape.id}))
         self._made += 1
         options = replace(options, name_seed=f"{options.name_seed}/{self._made}")
-        members = [self.cluster.members[name] for name in nodes]
-        pending = as_pending((shape, count) for _, shape, count in held)
-        from_spot = any(each.labels.get(labels.CAPACITY_TYPE) == labels.SPOT for each in members)
+        states = [self.cluster.nodes[name] for name in nodes]
+        pending = as_pending((shape, count) for _, shape, count in moving)
+        from_spot = any(each.labels.get(labels.CAPACITY_TYPE) == labels.SPOT for each in states)
         no_spot = from_spot and not self.options.spot_to_spot
         if ceiling is None:
-            board = best_attempt(self.cluster, pending, options)
+            draft = best_attempt(self.cluster, pending, options)
         else:
-            board = first_attempt(self.cluster, pending, options, spot=not no_spot)
-        if waiting := [pods for pods, count in board.waiting.items() if count]:
-            if no_spot and ceiling is not None and board.sites.market.spot:
+            draft = first_attempt(self.cluster, pending, options, spot=not no_spot)
+        if waiting := [pods for pods, count in draft.waiting.items() if count]:
+            if no_spot and ceiling is not None and draft.candidates.offer_index.spot:
                 return Refusal(Obstacle("SpotToSpot", _NO_SPOT_TO_SPOT))
-            return _stuck(obstacle_for(board, waiting[0]), _holding(held, set(waiting[0].pods)))
-        for host in board.opened if no_spot and ceiling is not None else ():
-            host.mask &= ~board.sites.market.spot
-        one_spot_node = from_spot and len(members) == len(board.opened) == 1
+            return _stuck(
+                obstacle_for(draft, waiting[0]), _nodes_with(moving, set(waiting[0].pods))
+            )
+        for new_node in draft.opened if no_spot and ceiling is not None else ():
+            new_node.mask &= ~draft.candidates.offer_index.spot
+        one_spot_node = from_spot and len(states) == len(draft.opened) == 1
         if ceiling is not None and (
-            obstacle := _price_obstacle(board, ceiling, freed, one_spot_node)
+            obstacle := _price_obstacle(draft, ceiling, freed, one_spot_node)
         ):
             hint = f"; {_NO_SPOT_TO_SPOT}" if no_spot else ""
             return Refusal(Obstacle(obstacle.reason, obstacle.message + hint))
-        claims = write_claims(board)
+        claims = write_claims(draft)
         shapes = {group.shape.id: group.shape for group in pending}
-        landed = Counter((each.node, each.pod) for each in placements_of(board, claims)[0])
+        landed = Counter((each.node, each.pod) for each in placements_of(draft, claims)[0])
         landings = (Landing(node, shapes[key], count) for (node, key), count in landed.items())
         return MovePlan(
             reason="Drifted" if ceiling is None else "Underutilized",
@@ -141,7 +145,7 @@ class Trials:
     def _vacated(self, nodes: Sequence[str]) -> Iterator[None]:
         """The nodes stay, closed and without their pods, as they will while they drain."""
         cluster = self.cluster
-        before = [(cluster.members[name].node, movable(cluster.members[name])) for name in nodes]
+        before = [(cluster.nodes[name].node, movable(cluster.nodes[name])) for name in nodes]
         for node, pods in before:
             for shape, count in pods:
                 cluster.remove_pods(node.name, shape, count)
@@ -174,16 +178,18 @@ def land(cluster: Cluster, move: MovePlan) -> None:
         cluster.add_pods(each.node, each.shape, each.count)
 
 
-def _has_unmet_preference(cluster: Cluster, held: Held, met: Contentment) -> bool:
+def _has_unmet_preference(cluster: Cluster, moving: MovablePods, met: MetPreferences) -> bool:
     return any(
-        met[shape.id, index] < sum(cluster.residents.places(shape).values())
-        for _, shape, _ in held
+        met[shape.id, index] < sum(cluster.pod_index.places(shape).values())
+        for _, shape, _ in moving
         for index in range(len(shape.rules.preferences))
     )
 
 
-def _holding(held: Held, shape_ids: set[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(each.node.name for each, shape, _ in held if shape.id in shape_ids))
+def _nodes_with(moving: MovablePods, shape_ids: set[str]) -> tuple[str, ...]:
+    return tuple(
+        dict.fromkeys(each.node.name for each, shape, _ in moving if shape.id in shape_ids)
+    )
 
 
 def _stuck(obstacle: Obstacle, nodes: tuple[str, ...]) -> Refusal:
@@ -195,39 +201,45 @@ def most_to_spend(freed: float, evictions: int, savings_per_eviction: float) -> 
     return freed - max(savings_per_eviction * evictions, _LEAST_SAVING)
 
 
-def hold_under(board: Board, hosts: list[Host], ceiling: float) -> bool:
+def cap_price(draft: PlanDraft, new_nodes: list[DraftNode], ceiling: float) -> bool:
     """Narrows new nodes so that they cost at most `ceiling` together, whatever is launched."""
-    prices = board.sites.market.prices
-    total = sum(prices[host.site] for host in hosts)
-    for host in hosts if total <= ceiling else ():
-        share = prices[host.site] * ceiling / total if total else ceiling / len(hosts)
-        host.mask &= (1 << bisect_right(prices, share * (1 + 1e-12))) - 1
+    prices = draft.candidates.offer_index.prices
+    total = sum(prices[new_node.candidate] for new_node in new_nodes)
+    for new_node in new_nodes if total <= ceiling else ():
+        share = prices[new_node.candidate] * ceiling / total if total else ceiling / len(new_nodes)
+        new_node.mask &= (1 << bisect_right(prices, share * (1 + 1e-12))) - 1
     return total <= ceiling
 
 
 def _price_obstacle(
-    board: Board, ceiling: float, freed: float, one_spot_node: bool
+    draft: PlanDraft, ceiling: float, freed: float, one_spot_node: bool
 ) -> Obstacle | None:
-    market = board.sites.market
-    if not hold_under(board, board.opened, ceiling):
-        return _not_worth_it(sum(market.prices[host.site] for host in board.opened), freed)
-    if not choose_offers(board):
+    offer_index = draft.candidates.offer_index
+    if not cap_price(draft, draft.opened, ceiling):
+        return _not_worth_it(
+            sum(offer_index.prices[new_node.candidate] for new_node in draft.opened), freed
+        )
+    if not choose_offers(draft):
         return Obstacle("MinValuesNotMet", "too few cheaper types hold its pods to meet minValues")
-    if one_spot_node and market.spot >> board.opened[0].site & 1:
-        return _hold_to_cheapest_spot(board)
+    if one_spot_node and offer_index.spot >> draft.opened[0].candidate & 1:
+        return _narrow_to_cheapest_spot(draft)
     return None
 
 
-def _hold_to_cheapest_spot(board: Board) -> Obstacle | None:
+def _narrow_to_cheapest_spot(draft: PlanDraft) -> Obstacle | None:
     """With few cheaper types, a spot node would chase the cheapest, and least reliable, market."""
-    market, fallbacks, (host,) = board.sites.market, board.buyer.fallbacks, board.opened
-    host.mask &= market.spot
-    types = fallbacks.menu(host.site, board.holders(host)).types
-    by_name = market.values(labels.INSTANCE_TYPE)
+    offer_index, fallbacks, (new_node,) = (
+        draft.candidates.offer_index,
+        draft.selector.fallbacks,
+        draft.opened,
+    )
+    new_node.mask &= offer_index.spot
+    types = fallbacks.fallback_set(new_node.candidate, draft.fitting(new_node)).types
+    by_name = offer_index.values(labels.INSTANCE_TYPE)
     for count in range(_SPOT_TYPES_NEEDED, len(types) + 1):
         cheapest = sum(by_name[name] for name in types[:count])
-        if not fallbacks.menu(host.site, board.holders(host) & cheapest).short:
-            host.mask &= cheapest
+        if not fallbacks.fallback_set(new_node.candidate, draft.fitting(new_node) & cheapest).short:
+            new_node.mask &= cheapest
             return None
     message = (
         f"only {len(types)} cheaper spot types hold its pods, and {_SPOT_TYPES_NEEDED} are needed"

@@ -11,65 +11,69 @@ import numpy as np
 
 from tenon_model import labels
 from tenon_solver.bits import EVERYTHING, Ints, to_flags
-from tenon_solver.cluster.candidates import Sites
+from tenon_solver.cluster.candidates import Candidates
 
 MOST_OPTIONS = 60
 
 
-class Menu(NamedTuple):
+class FallbackSet(NamedTuple):
     offers: Ints  # Cheapest first.
     types: tuple[str, ...]  # Cheapest first.
     short: dict[str, int]  # The keys that miss their `minValues`, and how many values they have.
 
 
 class Fallbacks:
-    def __init__(self, sites: Sites) -> None:
-        self._market = market = sites.market
-        self._type_of, self._type_names = market.offers.column(labels.INSTANCE_TYPE)
-        self._on_sale = ~to_flags(sites.sold_out, market.size)
-        self._ordinary = to_flags(market.ordinary, market.size)
-        self._menus: dict[tuple[int, int], Menu] = {}
+    def __init__(self, candidates: Candidates) -> None:
+        self._offer_index = offer_index = candidates.offer_index
+        self._type_of, self._type_names = offer_index.offers.column(labels.INSTANCE_TYPE)
+        self._available = ~to_flags(candidates.sold_out, offer_index.size)
+        self._ordinary = to_flags(offer_index.ordinary, offer_index.size)
+        self._fallback_sets: dict[tuple[int, int], FallbackSet] = {}
         self.min_values: list[dict[str, int]] = [
             # A label that the pool makes up has one value on a node, whatever is launched.
             {r.key: r.min_values for r in pool.requirements if r.min_values and r.key not in own}
-            for pool, own in market.offers.lines
+            for pool, own in offer_index.offers.pool_variants
         ]
 
-    def menu(self, first: int, valid: int) -> Menu:
+    def fallback_set(self, first: int, valid: int) -> FallbackSet:
         """The widest menu around the first choice, or the widest that meets `minValues`."""
-        line = self._market.offers.line[first]
-        valid &= self._market.line_bits[line]
-        if (first, valid) not in self._menus:
-            wanted, menus = self.min_values[line], []
-            flags = to_flags(valid, self._market.size)
+        pool_variant = self._offer_index.offers.pool_variant[first]
+        valid &= self._offer_index.by_pool_variant[pool_variant]
+        if (first, valid) not in self._fallback_sets:
+            wanted, fallback_sets = self.min_values[pool_variant], []
+            flags = to_flags(valid, self._offer_index.size)
             for product in self._products(first, valid, varied=bool(wanted)):
-                offers = np.flatnonzero(to_flags(product, self._market.size))
+                offers = np.flatnonzero(to_flags(product, self._offer_index.size))
                 spoilt = np.zeros(len(self._type_names), bool)
                 spoilt[self._type_of[offers[~flags[offers]]]] = True
                 if not spoilt[self._type_of[first]]:
-                    offers = offers[~spoilt[self._type_of[offers]] & self._on_sale[offers]]
-                    menus.append(self._trimmed(first, offers, wanted))
-                    if not menus[-1].short:
+                    offers = offers[~spoilt[self._type_of[offers]] & self._available[offers]]
+                    fallback_sets.append(self._trimmed(first, offers, wanted))
+                    if not fallback_sets[-1].short:
                         break
-            self._menus[first, valid] = min(menus, key=lambda menu: len(menu.short))
-        return self._menus[first, valid]
+            self._fallback_sets[first, valid] = min(
+                fallback_sets, key=lambda fallback_set: len(fallback_set.short)
+            )
+        return self._fallback_sets[first, valid]
 
     def _products(self, first: int, valid: int, *, varied: bool) -> Iterator[int]:
         """Sets of zones and capacity types around the first choice, widest first."""
-        market = self._market
+        offer_index = self._offer_index
 
         def alike(key: str) -> int:
-            return market.values(key).get(market.value_at(key, first) or "", EVERYTHING)
+            return offer_index.values(key).get(offer_index.value_at(key, first) or "", EVERYTHING)
 
         def any_valid(key: str) -> int:
-            return sum(bits for bits in market.values(key).values() if bits & valid)
+            return sum(bits for bits in offer_index.values(key).values() if bits & valid)
 
-        base = market.line_bits[market.offers.line[first]] & alike(labels.OS)
+        base = offer_index.by_pool_variant[offer_index.offers.pool_variant[first]] & alike(
+            labels.OS
+        )
         own_reservation = 0
-        if market.reserved >> first & 1:
-            own_reservation = market.reserved & alike(labels.RESERVATION_ID)
+        if offer_index.reserved >> first & 1:
+            own_reservation = offer_index.reserved & alike(labels.RESERVATION_ID)
             own_reservation &= alike(labels.ZONE) & alike(labels.INSTANCE_TYPE)
-        base &= own_reservation | ~market.reserved
+        base &= own_reservation | ~offer_index.reserved
         valid &= base
         if varied or not own_reservation:
             for zones in (any_valid(labels.ZONE), alike(labels.ZONE)):
@@ -77,7 +81,7 @@ class Fallbacks:
                 yield base & zones & alike(labels.CAPACITY_TYPE)
         yield base & alike(labels.ZONE) & alike(labels.CAPACITY_TYPE)
 
-    def _trimmed(self, first: int, offers: Ints, wanted: dict[str, int]) -> Menu:
+    def _trimmed(self, first: int, offers: Ints, wanted: dict[str, int]) -> FallbackSet:
         """Keeps the types that `minValues` needs, then the cheapest ordinary ones."""
         ordinary = self._ordinary[offers]
         usual = offers[ordinary] if ordinary.any() else offers
@@ -85,7 +89,7 @@ class Fallbacks:
         for key, least in wanted.items():
             self._vary(kept, np.concatenate([usual, offers]), key, least)
         # A type that is cheaper than the first choice was passed over for a reason.
-        dearer = usual[self._market.offers.price[usual] >= self._market.prices[first]]
+        dearer = usual[self._offer_index.offers.price[usual] >= self._offer_index.prices[first]]
         kept |= dict.fromkeys(self._type_of[dearer].tolist())
         chosen = np.zeros(len(self._type_names), bool)
         chosen[list(kept)[:MOST_OPTIONS]] = True
@@ -93,18 +97,18 @@ class Fallbacks:
         types = dict.fromkeys([int(self._type_of[first]), *self._type_of[offers].tolist()])
         spans = {key: len(self.values(offers, key)) for key in wanted}
         short = {key: span for key, span in spans.items() if span < wanted[key]}
-        return Menu(offers, tuple(str(self._type_names[code]) for code in types), short)
+        return FallbackSet(offers, tuple(str(self._type_names[code]) for code in types), short)
 
     def _vary(self, kept: dict[int, None], offers: Ints, key: str, least: int) -> None:
-        types, codes = self._type_of[offers], self._market.offers.column(key).codes[offers]
+        types, codes = self._type_of[offers], self._offer_index.offers.column(key).codes[offers]
         seen = {0, *codes[(types[:, None] == list(kept)).any(axis=1)].tolist()}
-        for kind, code in zip(types.tolist(), codes.tolist(), strict=True):
+        for instance_type, code in zip(types.tolist(), codes.tolist(), strict=True):
             if len(seen) > least:
                 return
             if code not in seen:
-                kept[kind] = None
+                kept[instance_type] = None
                 seen.add(code)
 
     def values(self, offers: Ints, key: str) -> list[str]:
-        codes, values = self._market.offers.column(key)
+        codes, values = self._offer_index.offers.column(key)
         return sorted(filter(None, (values[code] for code in set(codes[offers].tolist()))))

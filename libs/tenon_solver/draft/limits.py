@@ -10,8 +10,8 @@ import numpy as np
 from tenon_model.labels import POOL
 from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, format_quantity
-from tenon_solver.bits import EVERYTHING, Floats, Ints, Ladder, to_flags
-from tenon_solver.cluster.candidates import Sites
+from tenon_solver.bits import EVERYTHING, Floats, Ints, ThresholdIndex, to_flags
+from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.offers.needs import LARGEST_AMOUNT
 from tenon_solver.offers.table import launching_pools
 
@@ -22,37 +22,39 @@ Usage = tuple[int, ...]
 
 
 class Limit(NamedTuple):
-    uses: Ladder  # By offer.
+    uses: ThresholdIndex  # By offer.
     room: int
     reason: str
     message: str
 
 
-class Ledger:
-    def __init__(self, sites: Sites, price_budget: float | None, most_nodes: int) -> None:
-        found = [*_reservations(sites), *_price_cap(sites, price_budget)]
+class Limits:
+    def __init__(self, candidates: Candidates, price_budget: float | None, most_nodes: int) -> None:
+        found = [*_reservations(candidates), *_price_cap(candidates, price_budget)]
         found += [
-            each for pool in launching_pools(sites.cluster.setup) for each in _limits(sites, pool)
+            each
+            for pool in launching_pools(candidates.cluster.setup)
+            for each in _pool_limits(candidates, pool)
         ]
-        self.limits = [each for each in found if each.uses.top * most_nodes > each.room]
-        columns = [each.uses.amounts for each in self.limits]
-        self.uses: Ints = np.array(columns, np.int64).reshape(len(columns), sites.first_node).T
-        self.left = [each.room for each in self.limits]
+        self.active = [each for each in found if each.uses.top * most_nodes > each.room]
+        columns = [each.uses.amounts for each in self.active]
+        self.uses: Ints = np.array(columns, np.int64).reshape(len(columns), candidates.first_node).T
+        self.left = [each.room for each in self.active]
         self._affordable: dict[Usage, int] = {}
-        self.nothing: Usage = (0,) * len(self.limits)
-        self.strain: Floats = self.uses @ (1 / np.maximum(np.array(self.left, float), 1))
+        self.nothing: Usage = (0,) * len(self.active)
+        self.limit_share: Floats = self.uses @ (1 / np.maximum(np.array(self.left, float), 1))
 
     def reset(self) -> None:
         self._affordable.clear()
-        self.left = [each.room for each in self.limits]
+        self.left = [each.room for each in self.active]
 
     def usage_of(self, offer: int) -> Usage:
-        return tuple(self.uses[offer].tolist()) if self.limits else ()
+        return tuple(self.uses[offer].tolist()) if self.active else ()
 
     def within(self, allowance: Sequence[int]) -> int:
         """The offers that use no more than this."""
         offers = EVERYTHING
-        for limit, amount in zip(self.limits, allowance, strict=True):
+        for limit, amount in zip(self.active, allowance, strict=True):
             if amount < limit.uses.top:
                 offers &= ~limit.uses.at_least(max(amount, 0) + 1)
         return offers
@@ -70,39 +72,50 @@ class Ledger:
             self.left = [left + a - b for left, a, b in zip(self.left, old, new, strict=True)]
 
 
-def _limits(sites: Sites, pool: NodePool) -> Iterator[Limit]:
-    market = sites.market
-    in_pool = to_flags(market.by_pool.get(pool.name, 0), market.size)
+def _pool_limits(candidates: Candidates, pool: NodePool) -> Iterator[Limit]:
+    offer_index = candidates.offer_index
+    in_pool = to_flags(offer_index.by_pool.get(pool.name, 0), offer_index.size)
     asked = (
-        n.launches_as for n in sites.cluster.unlaunched.values() if n.labels.get(POOL) == pool.name
+        n.launches_as
+        for n in candidates.cluster.unlaunched.values()
+        if n.labels.get(POOL) == pool.name
     )
-    unlaunched = [in_pool & market.offers.meeting(*each) for each in asked if each is not None]
+    unlaunched = [in_pool & offer_index.offers.meeting(*each) for each in asked if each is not None]
     for resource, limit in sorted(pool.limits.items()):
-        used = sites.cluster.pool_usage.get(pool.name, {}).get(resource, 0)
-        used += sum(int(market.capacity(resource)[each].max(initial=0)) for each in unlaunched) * (
-            resource != NODES
-        )
+        used = candidates.cluster.pool_usage.get(pool.name, {}).get(resource, 0)
+        used += sum(
+            int(offer_index.capacity(resource)[each].max(initial=0)) for each in unlaunched
+        ) * (resource != NODES)
         room = min(max(limit - used, 0), LARGEST_AMOUNT)
         message = (
             f"another node would exceed its limit of {format_quantity(limit, resource)} {resource}"
         )
         yield Limit(
-            Ladder(market.capacity(resource) * in_pool), room, "NodePoolLimitReached", message
+            ThresholdIndex(offer_index.capacity(resource) * in_pool),
+            room,
+            "NodePoolLimitReached",
+            message,
         )
 
 
-def _reservations(sites: Sites) -> Iterator[Limit]:
-    offers = sites.market.offers
-    for name, count in sorted(offers.stock.items()):
-        sales = [sale for sale, drawn in offers.drawn_from.items() if drawn == name]
-        uses = Ladder((offers.sale[:, None] == sales).sum(axis=1))
-        left = max(count - sites.cluster.drawn.get(name, 0), 0)
+def _reservations(candidates: Candidates) -> Iterator[Limit]:
+    offers = candidates.offer_index.offers
+    for name, count in sorted(offers.reservation_counts.items()):
+        purchase_options = [
+            purchase_option
+            for purchase_option, drawn in offers.reservation_of.items()
+            if drawn == name
+        ]
+        uses = ThresholdIndex((offers.purchase_option[:, None] == purchase_options).sum(axis=1))
+        left = max(count - candidates.cluster.reservations_used.get(name, 0), 0)
         yield Limit(uses, left, "ReservationUsedUp", f"reservation {name} has no instance left")
 
 
-def _price_cap(sites: Sites, budget: float | None) -> Iterator[Limit]:
+def _price_cap(candidates: Candidates, budget: float | None) -> Iterator[Limit]:
     if budget is not None:
-        prices = np.ceil(sites.market.offers.price * _MICRODOLLARS - 1e-6).astype(np.int64)
+        prices = np.ceil(candidates.offer_index.offers.price * _MICRODOLLARS - 1e-6).astype(
+            np.int64
+        )
         room = math.floor(min(max(budget, 0), 1e12) * _MICRODOLLARS + 1e-6)
         message = "another node would take the cluster over its --max-price-per-hour"
-        yield Limit(Ladder(prices), room, "PriceCapReached", message)
+        yield Limit(ThresholdIndex(prices), room, "PriceCapReached", message)

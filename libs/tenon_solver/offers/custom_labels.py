@@ -43,7 +43,7 @@ def made_up_by(pool: NodePool, catalog: Catalog) -> list[Requirement]:
         for each in pool.requirements
         if each.key not in _GIVEN
         and each.key not in pool.labels
-        and not any(each.key in kind.labels for kind in catalog.instance_types)
+        and not any(each.key in instance_type.labels for instance_type in catalog.instance_types)
     ]
 
 

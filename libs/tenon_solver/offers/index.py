@@ -14,7 +14,7 @@ from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_model.requirement import Requirement
 from tenon_model.snapshot import Setup
 from tenon_model.taint import Toleration, untolerated
-from tenon_solver.bits import Ints, Ladder, from_flags, to_flags
+from tenon_solver.bits import Ints, ThresholdIndex, from_flags, to_flags
 from tenon_solver.offers.custom_labels import Variants
 from tenon_solver.offers.needs import LARGEST_AMOUNT, needs, supply
 from tenon_solver.offers.table import build_offers
@@ -27,23 +27,25 @@ _ANSWERS_KEPT = 4096
 SPOT_NODES_TO_DIVERSIFY = 20
 
 
-class Market:
+class OfferIndex:
     def __init__(self, setup: Setup, variants: Variants) -> None:
         self.offers = offers = build_offers(setup, variants)
         self.size = len(offers)
         self.every = (1 << self.size) - 1
         self.prices: list[float] = offers.price.tolist()
-        self.line_bits = [from_flags(offers.line == index) for index in range(len(offers.lines))]
+        self.by_pool_variant = [
+            from_flags(offers.pool_variant == index) for index in range(len(offers.pool_variants))
+        ]
         self.by_pool: dict[str, int] = {}
         self.tiers: dict[int, int] = {}  # By pool weight, heaviest first.
-        for (pool, _), bits in zip(offers.lines, self.line_bits, strict=True):
+        for (pool, _), bits in zip(offers.pool_variants, self.by_pool_variant, strict=True):
             self.by_pool[pool.name] = self.by_pool.get(pool.name, 0) | bits
             self.tiers[pool.weight] = self.tiers.get(pool.weight, 0) | bits
         self._where: dict[Requirement, int] = {}
         self._values: dict[str, dict[str, int]] = {}
         self._twins: dict[int, int] = {}
         self._markets: dict[int, int] = {}
-        self._room: dict[str, Ladder] = {}
+        self._room: dict[str, ThresholdIndex] = {}
         self.daemons = [(each.shape, self._running(each.shape)) for each in setup.daemon_sets]
         self.reserved = self.values(labels.CAPACITY_TYPE).get(labels.RESERVED, 0)
         self.spot = self.values(labels.CAPACITY_TYPE).get(labels.SPOT, 0)
@@ -51,20 +53,22 @@ class Market:
     @cached_property
     def ordinary(self) -> int:
         """Offers that are neither metal nor have accelerators."""
-        flags = np.array([_is_ordinary(kind) for kind in self.offers.kinds], bool)
-        return from_flags(flags[self.offers.kind])
+        flags = np.array(
+            [_is_ordinary(instance_type) for instance_type in self.offers.instance_types], bool
+        )
+        return from_flags(flags[self.offers.instance_type])
 
     @cached_property
-    def workable(self) -> int:
+    def fitting_daemons(self) -> int:
         """Offers that can at least run their DaemonSets."""
         resources = {name for shape, _ in self.daemons for name in needs(shape)}
         return reduce(and_, (self.room(name).at_least(0) for name in resources), self.every)
 
     def pool_of(self, offer: int) -> NodePool:
-        return self.offers.lines[int(self.offers.line[offer])].pool
+        return self.offers.pool_variants[int(self.offers.pool_variant[offer])].pool
 
-    def kind_of(self, offer: int) -> InstanceType:
-        return self.offers.kinds[int(self.offers.kind[offer])]
+    def instance_type_of(self, offer: int) -> InstanceType:
+        return self.offers.instance_types[int(self.offers.instance_type[offer])]
 
     def value_at(self, key: str, offer: int) -> str | None:
         codes, values = self.offers.column(key)
@@ -90,8 +94,10 @@ class Market:
     def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> int:
         return sum(
             bits
-            for line, bits in zip(self.offers.lines, self.line_bits, strict=True)
-            if not untolerated(line.pool.taints, tolerations, soft=soft)
+            for pool_variant, bits in zip(
+                self.offers.pool_variants, self.by_pool_variant, strict=True
+            )
+            if not untolerated(pool_variant.pool.taints, tolerations, soft=soft)
         )
 
     def sold(self, offerings: Collection[tuple[str, str, str]]) -> int:
@@ -110,7 +116,9 @@ class Market:
         """The offers that differ from this one in nothing but their zone."""
         if offer not in self._twins:
             table = self.offers
-            alike = (table.kind == table.kind[offer]) & (table.line == table.line[offer])
+            alike = (table.instance_type == table.instance_type[offer]) & (
+                table.pool_variant == table.pool_variant[offer]
+            )
             bits = from_flags(alike & (table.price == table.price[offer])) & ~self.reserved
             self._twins[offer] = (
                 bits & self.alike(offer, labels.CAPACITY_TYPE, labels.OS) | 1 << offer
@@ -128,33 +136,36 @@ class Market:
         codes = (self.offers.column(key).codes for key in keys)
         return from_flags(np.logical_and.reduce([each == each[offer] for each in codes]))
 
-    def room(self, resource: str) -> Ladder:
+    def room(self, resource: str) -> ThresholdIndex:
         """What each offer has of a resource once its DaemonSets run."""
         if resource not in self._room:
-            kinds = self.offers.kinds
+            instance_types = self.offers.instance_types
             room = np.array(
-                [supply(resource, k.allocatable, k.attach_limits) for k in kinds], np.int64
-            )[self.offers.kind]
+                [supply(resource, k.allocatable, k.attach_limits) for k in instance_types], np.int64
+            )[self.offers.instance_type]
             for shape, bits in self.daemons:
                 if amount := min(needs(shape).get(resource, 0), LARGEST_AMOUNT):
                     room = np.maximum(room - to_flags(bits, self.size) * amount, -1)
-            self._room[resource] = Ladder(room)
+            self._room[resource] = ThresholdIndex(room)
         return self._room[resource]
 
     @cached_property
     def capacities(self) -> tuple[list[str], Ints]:
         """Resource names, and each instance type's capacity of them as [kind, resource]."""
-        kinds = self.offers.kinds
-        names = sorted(set().union(*(kind.capacity for kind in kinds)))
-        columns = [_clipped([kind.capacity.get(name, 0) for kind in kinds]) for name in names]
-        return names, np.array(columns, np.int64).reshape(len(names), len(kinds)).T
+        instance_types = self.offers.instance_types
+        names = sorted(set().union(*(instance_type.capacity for instance_type in instance_types)))
+        columns = [
+            _clipped([instance_type.capacity.get(name, 0) for instance_type in instance_types])
+            for name in names
+        ]
+        return names, np.array(columns, np.int64).reshape(len(names), len(instance_types)).T
 
     def capacity(self, resource: str) -> Ints:
         """What each offer counts toward a limit on the resource."""
         names, table = self.capacities
         if resource == NODES or resource not in names:
             return np.full(self.size, ONE if resource == NODES else 0)
-        return np.asarray(table[self.offers.kind, names.index(resource)])
+        return np.asarray(table[self.offers.instance_type, names.index(resource)])
 
     def overhead(self, offer: int) -> Resources:
         total: Resources = {}
@@ -178,10 +189,10 @@ def _clipped(amounts: list[int]) -> list[int]:
     return [min(amount, LARGEST_AMOUNT) for amount in amounts] if too_large else amounts
 
 
-def _is_ordinary(kind: InstanceType) -> bool:
+def _is_ordinary(instance_type: InstanceType) -> bool:
     return not (
-        "metal" in kind.labels.get(labels.SIZE, kind.name.partition(".")[2])
-        or labels.GPU_COUNT in kind.labels
-        or labels.ACCELERATOR_COUNT in kind.labels
-        or any(map(kind.capacity.get, _ACCELERATORS))
+        "metal" in instance_type.labels.get(labels.SIZE, instance_type.name.partition(".")[2])
+        or labels.GPU_COUNT in instance_type.labels
+        or labels.ACCELERATOR_COUNT in instance_type.labels
+        or any(map(instance_type.capacity.get, _ACCELERATORS))
     )

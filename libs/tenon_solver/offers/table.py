@@ -25,7 +25,7 @@ JOINING_LABELS = {labels.REGISTERED: "true", labels.INITIALIZED: "true"}
 _UNNAMED = {labels.HOSTNAME: "", labels.NODE_NAME: ""}  # A name that no selector can list.
 
 
-class Line(NamedTuple):
+class PoolVariant(NamedTuple):
     pool: NodePool
     labels: Labels
 
@@ -39,14 +39,14 @@ class Column(NamedTuple):
 
 @dataclass(eq=False)
 class Offers:
-    lines: list[Line]
-    kinds: list[InstanceType]
-    sales: list[Labels]
-    stock: dict[str, int]  # Instances left in each reservation.
-    drawn_from: dict[int, str]  # The reservation of each sale that has one.
-    line: Ints
-    kind: Ints
-    sale: Ints
+    pool_variants: list[PoolVariant]
+    instance_types: list[InstanceType]
+    purchase_options: list[Labels]
+    reservation_counts: dict[str, int]  # Instances left in each reservation.
+    reservation_of: dict[int, str]  # The reservation of each sale that has one.
+    pool_variant: Ints
+    instance_type: Ints
+    purchase_option: Ints
     price: Floats
     _columns: dict[str, Column] = field(default_factory=dict)
 
@@ -54,18 +54,33 @@ class Offers:
         return len(self.price)
 
     def take(self, rows: Ints) -> "Offers":
-        line, kind, sale, price = (
-            self.line[rows],
-            self.kind[rows],
-            self.sale[rows],
+        pool_variant, instance_type, purchase_option, price = (
+            self.pool_variant[rows],
+            self.instance_type[rows],
+            self.purchase_option[rows],
             self.price[rows],
         )
-        return replace(self, line=line, kind=kind, sale=sale, price=price, _columns={})
+        return replace(
+            self,
+            pool_variant=pool_variant,
+            instance_type=instance_type,
+            purchase_option=purchase_option,
+            price=price,
+            _columns={},
+        )
 
     def labels_of(self, offer: int) -> Labels:
-        kind = self.kinds[self.kind[offer]]
-        own, sale = self.lines[self.line[offer]].labels, self.sales[self.sale[offer]]
-        return {**own, **kind.labels, labels.INSTANCE_TYPE: kind.name, **sale}
+        instance_type = self.instance_types[self.instance_type[offer]]
+        own, purchase_option = (
+            self.pool_variants[self.pool_variant[offer]].labels,
+            self.purchase_options[self.purchase_option[offer]],
+        )
+        return {
+            **own,
+            **instance_type.labels,
+            labels.INSTANCE_TYPE: instance_type.name,
+            **purchase_option,
+        }
 
     def column(self, key: str) -> Column:
         key = labels.ALIASES.get(key, key)
@@ -78,10 +93,21 @@ class Offers:
 
             is_name = key == labels.INSTANCE_TYPE
             implied = (JOINING_LABELS | _UNNAMED).get(key)
-            sale = encode([each.get(key) for each in self.sales], self.sale)
-            kind = encode([k.name if is_name else k.labels.get(key) for k in self.kinds], self.kind)
-            line = encode([each.labels.get(key, implied) for each in self.lines], self.line)
-            merged = np.where(sale > 0, sale, np.where(kind > 0, kind, line))
+            purchase_option = encode(
+                [each.get(key) for each in self.purchase_options], self.purchase_option
+            )
+            instance_type = encode(
+                [k.name if is_name else k.labels.get(key) for k in self.instance_types],
+                self.instance_type,
+            )
+            pool_variant = encode(
+                [each.labels.get(key, implied) for each in self.pool_variants], self.pool_variant
+            )
+            merged = np.where(
+                purchase_option > 0,
+                purchase_option,
+                np.where(instance_type > 0, instance_type, pool_variant),
+            )
             self._columns[key] = Column(merged, list(codes))
         return self._columns[key]
 
@@ -112,11 +138,13 @@ def build_offers(setup: Setup, variants: Variants) -> Offers:
         for variant in dict(variants).get(pool.name, [()]):
             own = {labels.POOL: pool.name, labels.NODE_CLASS: pool.node_class}
             listing = listings[id(catalog)]
-            block = replace(listing, line=listing.line + len(table.lines), _columns={})
-            table.lines.append(Line(pool, pool.labels | dict(variant) | own))
+            block = replace(
+                listing, pool_variant=listing.pool_variant + len(table.pool_variants), _columns={}
+            )
+            table.pool_variants.append(PoolVariant(pool, pool.labels | dict(variant) | own))
             met = block.meeting(*pool.requirements, *equalities(pool.labels))
             blocks.append(block.take(np.flatnonzero(met)))
-    for name in ("line", "kind", "sale", "price"):
+    for name in ("pool_variant", "instance_type", "purchase_option", "price"):
         setattr(table, name, np.concatenate([getattr(block, name) for block in blocks]))
     _apply_overlays(table, by_precedence(setup.overlays))
     return table.take(_cheapest_first(table))
@@ -124,29 +152,35 @@ def build_offers(setup: Setup, variants: Variants) -> Offers:
 
 def _listing(catalog: Catalog, table: Offers) -> Offers:
     """A row for each offering of the catalog. Its types and sales join the table's."""
-    sales: dict[tuple[str, str, str | None, str], int] = {}
-    kind_of, sale_of, prices = [], [], []
-    for index, kind in enumerate(catalog.instance_types, len(table.kinds)):
-        for system in kind.operating_systems:
-            for each in kind.offerings:
+    purchase_options: dict[tuple[str, str, str | None, str], int] = {}
+    instance_type_of, option_of, prices = [], [], []
+    for index, instance_type in enumerate(catalog.instance_types, len(table.instance_types)):
+        for system in instance_type.operating_systems:
+            for each in instance_type.offerings:
                 reservation = each.reservation_id
                 if each.count is not None:
-                    reservation = reservation or f"{kind.name} in {each.zone}"
+                    reservation = reservation or f"{instance_type.name} in {each.zone}"
                 key = each.zone, each.capacity_type, reservation, system
-                if key not in sales:
-                    sales[key] = len(table.sales)
+                if key not in purchase_options:
+                    purchase_options[key] = len(table.purchase_options)
                     if reservation and each.count is not None:
-                        table.stock[reservation] = each.count
-                        table.drawn_from[sales[key]] = reservation
-                    bare = msgspec.structs.replace(kind, labels={})
-                    table.sales.append(catalog.offering_labels(bare, each, system))
-                    del table.sales[-1][labels.INSTANCE_TYPE]
-                kind_of.append(index)
-                sale_of.append(sales[key])
+                        table.reservation_counts[reservation] = each.count
+                        table.reservation_of[purchase_options[key]] = reservation
+                    bare = msgspec.structs.replace(instance_type, labels={})
+                    table.purchase_options.append(catalog.offering_labels(bare, each, system))
+                    del table.purchase_options[-1][labels.INSTANCE_TYPE]
+                instance_type_of.append(index)
+                option_of.append(purchase_options[key])
                 prices.append(each.price)
-    table.kinds.extend(catalog.instance_types)
-    kinds, sold = np.array(kind_of, np.int64), np.array(sale_of, np.int64)
-    return replace(table, line=kinds * 0, kind=kinds, sale=sold, price=np.array(prices, float))
+    table.instance_types.extend(catalog.instance_types)
+    instance_types, sold = np.array(instance_type_of, np.int64), np.array(option_of, np.int64)
+    return replace(
+        table,
+        pool_variant=instance_types * 0,
+        instance_type=instance_types,
+        purchase_option=sold,
+        price=np.array(prices, float),
+    )
 
 
 def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:
@@ -154,12 +188,16 @@ def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:
     for matching, rows in _matches(table, overlays):
         table.price[rows] = [overlaid_price(matching, each) for each in table.price[rows].tolist()]
         if any(overlay.capacity for overlay in matching):
-            originals, position = np.unique(table.kind[rows], return_inverse=True)
-            table.kind[rows] = position + len(table.kinds)
-            for kind in (table.kinds[index] for index in originals.tolist()):
-                capacity, free = overlaid_resources(matching, kind.capacity, kind.allocatable)
-                changed = msgspec.structs.replace(kind, capacity=capacity, allocatable=free)
-                table.kinds.append(changed)
+            originals, position = np.unique(table.instance_type[rows], return_inverse=True)
+            table.instance_type[rows] = position + len(table.instance_types)
+            for instance_type in (table.instance_types[index] for index in originals.tolist()):
+                capacity, free = overlaid_resources(
+                    matching, instance_type.capacity, instance_type.allocatable
+                )
+                changed = msgspec.structs.replace(
+                    instance_type, capacity=capacity, allocatable=free
+                )
+                table.instance_types.append(changed)
 
 
 def _matches(
@@ -182,6 +220,15 @@ def _cheapest_first(table: Offers) -> Ints:
         return np.array([rank[key] for key in keys], np.int64)
 
     parts = (labels.OS, labels.CAPACITY_TYPE, labels.ZONE, labels.RESERVATION_ID)
-    sale = ranks([" ".join(each.get(key, "") for key in parts) for each in table.sales])
-    kind = ranks([each.name for each in table.kinds])
-    return np.lexsort((sale[table.sale], kind[table.kind], table.line, table.price))
+    purchase_option = ranks(
+        [" ".join(each.get(key, "") for key in parts) for each in table.purchase_options]
+    )
+    instance_type = ranks([each.name for each in table.instance_types])
+    return np.lexsort(
+        (
+            purchase_option[table.purchase_option],
+            instance_type[table.instance_type],
+            table.pool_variant,
+            table.price,
+        )
+    )

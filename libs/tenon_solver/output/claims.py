@@ -15,8 +15,8 @@ from tenon_model.pool import NodePool
 from tenon_model.quantity import Resources, add_to
 from tenon_model.requirement import Expression, Requirement
 from tenon_solver.cluster.candidates import Size
-from tenon_solver.draft.fallbacks import Menu
-from tenon_solver.draft.plan_draft import Board, Host
+from tenon_solver.draft.fallbacks import FallbackSet
+from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.offers.custom_labels import made_up_by, mentions
 from tenon_solver.offers.needs import VOLUMES_PREFIX
 from tenon_solver.offers.table import JOINING_LABELS
@@ -25,7 +25,7 @@ _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # As in Kubernetes' generated nam
 _NAME_PAIRS = [first + second for first in _NAME_LETTERS for second in _NAME_LETTERS]
 _NAME_STRIDE = 8_868_113  # Shares no factor with 27 ** 5, so every ending comes up once.
 _LONGEST_PREFIX = 57
-_FROM_THE_MENU = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, labels.OS)
+_FROM_THE_FALLBACKS = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, labels.OS)
 
 
 class _Template(NamedTuple):
@@ -33,74 +33,79 @@ class _Template(NamedTuple):
     overhead: Resources
 
 
-def write_claims(board: Board) -> dict[Host, NodeClaim]:
-    writer = _Writer(board)
-    return {host: writer.claim(host, menu) for host, menu in _menus(board)}
+def write_claims(draft: PlanDraft) -> dict[DraftNode, NodeClaim]:
+    writer = _Writer(draft)
+    return {node: writer.claim(node, fallback_set) for node, fallback_set in _fallback_sets(draft)}
 
 
-def _menus(board: Board) -> Iterator[tuple[Host, Menu]]:
+def _fallback_sets(draft: PlanDraft) -> Iterator[tuple[DraftNode, FallbackSet]]:
     """A claim counts toward limits at its largest option, so what is left of them is shared out."""
-    ledger, fallbacks = board.buyer.ledger, board.buyer.fallbacks
-    menus = [fallbacks.menu(host.site, board.holders(host)) for host in board.opened]
-    alike = Counter(map(id, menus))
-    distinct = {id(menu): menu for menu in menus}
+    limits, fallbacks = draft.selector.limits, draft.selector.fallbacks
+    fallback_sets = [
+        fallbacks.fallback_set(node.candidate, draft.fitting(node)) for node in draft.opened
+    ]
+    alike = Counter(map(id, fallback_sets))
+    distinct = {id(fallback_set): fallback_set for fallback_set in fallback_sets}
     largest = [
-        ledger.uses[menu.offers].max(axis=0) * float(alike[key]) for key, menu in distinct.items()
+        limits.uses[fallback_set.offers].max(axis=0) * float(alike[key])
+        for key, fallback_set in distinct.items()
     ]
     if (
-        not ledger.limits
-        or (np.sum(largest, axis=0) <= [each.room for each in ledger.limits]).all()
+        not limits.active
+        or (np.sum(largest, axis=0) <= [each.room for each in limits.active]).all()
     ):
-        yield from zip(board.opened, menus, strict=True)
+        yield from zip(draft.opened, fallback_sets, strict=True)
         return
-    left = list(ledger.left)
-    sharers = [sum(bool(host.usage[n]) for host in board.opened) for n in range(len(left))]
-    for host in board.opened:
-        shares = zip(host.usage, left, sharers, strict=True)
+    left = list(limits.left)
+    sharers = [sum(bool(node.usage[n]) for node in draft.opened) for n in range(len(left))]
+    for node in draft.opened:
+        shares = zip(node.usage, left, sharers, strict=True)
         allowance = [own + spare // max(among, 1) for own, spare, among in shares]
-        menu = fallbacks.menu(host.site, board.holders(host) & ledger.within(allowance))
-        for n, used in enumerate(ledger.uses[menu.offers].max(axis=0).tolist()):
-            left[n] -= max(used - host.usage[n], 0)
-            sharers[n] -= bool(host.usage[n])
-        yield host, menu
+        fallback_set = fallbacks.fallback_set(
+            node.candidate, draft.fitting(node) & limits.within(allowance)
+        )
+        for n, used in enumerate(limits.uses[fallback_set.offers].max(axis=0).tolist()):
+            left[n] -= max(used - node.usage[n], 0)
+            sharers[n] -= bool(node.usage[n])
+        yield node, fallback_set
 
 
 class _Writer:
-    def __init__(self, board: Board) -> None:
-        self._board, self._market = board, board.sites.market
-        self._options = board.demand.options
+    def __init__(self, draft: PlanDraft) -> None:
+        self._draft, self._offer_index = draft, draft.candidates.offer_index
+        self._options = draft.demand.options
         self._templates: dict[tuple[int, int], _Template] = {}
         self._requested: dict[tuple[int, Size], Resources] = {}
         self._made_up: dict[str, list[str]] = {}
         self._serial = int.from_bytes(
             blake2b(self._options.name_seed.encode(), digest_size=4).digest()
         )
-        specs = {each.spec for each in board.demand.profiles if each.spec.node_choices}
-        specs.update(shape.rules for shape, _ in self._market.daemons)
+        specs = {each.spec for each in draft.demand.profiles if each.spec.node_choices}
+        specs.update(shape.rules for shape, _ in self._offer_index.daemons)
         self._joining = {
             k: v for k, v in JOINING_LABELS.items() if any(mentions(s, k) for s in specs)
         }
 
-    def claim(self, host: Host, menu: Menu) -> NodeClaim:
-        key = host.site, id(menu)
+    def claim(self, node: DraftNode, fallback_set: FallbackSet) -> NodeClaim:
+        key = node.candidate, id(fallback_set)
         if key not in self._templates:
-            self._templates[key] = self._template(host.site, menu)
+            self._templates[key] = self._template(node.candidate, fallback_set)
         claim, overhead = self._templates[key]
-        if (host.site, host.load) not in self._requested:
+        if (node.candidate, node.load) not in self._requested:
             total = dict(overhead)
-            add_to(total, dict(zip(self._board.sites.resources, host.load, strict=True)))
-            self._requested[host.site, host.load] = {
+            add_to(total, dict(zip(self._draft.candidates.resources, node.load, strict=True)))
+            self._requested[node.candidate, node.load] = {
                 name: amount
                 for name, amount in total.items()
                 if amount and not name.startswith(VOLUMES_PREFIX)
             }
-        name, requested = self._name(claim.node_pool), self._requested[host.site, host.load]
+        name, requested = self._name(claim.node_pool), self._requested[node.candidate, node.load]
         named = claim.labels | {labels.HOSTNAME: name}
         return msgspec.structs.replace(claim, name=name, labels=named, requested=requested)
 
     def _name(self, pool: str) -> str:
         """Steps through all five-letter endings, from a start that the seed picks."""
-        cluster = self._board.sites.cluster
+        cluster = self._draft.candidates.cluster
         while True:
             self._serial += _NAME_STRIDE
             rest, last = divmod(self._serial, len(_NAME_LETTERS))
@@ -109,52 +114,56 @@ class _Writer:
                 f"{_NAME_PAIRS[first % len(_NAME_PAIRS)]}{_NAME_PAIRS[middle]}{_NAME_LETTERS[last]}"
             )
             name = f"{pool[:_LONGEST_PREFIX].rstrip('.-')}-{ending}"
-            if name not in cluster.members and name not in cluster.past_names:
+            if name not in cluster.nodes and name not in cluster.past_names:
                 return name
 
-    def _template(self, offer: int, menu: Menu) -> _Template:
-        market = self._market
-        pool, kind = market.pool_of(offer), market.kind_of(offer)
-        node_labels = market.offers.labels_of(offer) | self._joining
+    def _template(self, offer: int, fallback_set: FallbackSet) -> _Template:
+        offer_index = self._offer_index
+        pool, instance_type = offer_index.pool_of(offer), offer_index.instance_type_of(offer)
+        node_labels = offer_index.offers.labels_of(offer) | self._joining
         annotations = dict(pool.annotations)
-        if any(r.min_values for r in pool.requirements) or not self._board.buyer.strict:
-            annotations[labels.MIN_VALUES_RELAXED] = "true" if menu.short else "false"
+        if any(r.min_values for r in pool.requirements) or not self._draft.selector.strict:
+            annotations[labels.MIN_VALUES_RELAXED] = "true" if fallback_set.short else "false"
         claim = NodeClaim(
             name="",
             node_pool=pool.name,
-            instance_type=kind.name,
+            instance_type=instance_type.name,
             zone=node_labels[labels.ZONE],
             capacity_type=node_labels[labels.CAPACITY_TYPE],
-            price_per_hour=market.prices[offer],
+            price_per_hour=offer_index.prices[offer],
             labels=node_labels,
-            capacity=kind.capacity,
-            allocatable=kind.allocatable,
+            capacity=instance_type.capacity,
+            allocatable=instance_type.allocatable,
             requested={},
-            largest_capacity=self._largest(menu),
-            highest_price=market.prices[menu.offers[-1]],
-            requirements=tuple(self._requirements(pool, node_labels, menu)),
-            instance_type_options=menu.types,
+            largest_capacity=self._largest(fallback_set),
+            highest_price=offer_index.prices[fallback_set.offers[-1]],
+            requirements=tuple(self._requirements(pool, node_labels, fallback_set)),
+            instance_type_options=fallback_set.types,
             annotations=annotations,
             taints=pool.taints,
             startup_taints=pool.startup_taints,
-            attach_limits=kind.attach_limits,
+            attach_limits=instance_type.attach_limits,
         )
-        return _Template(claim, market.overhead(offer))
+        return _Template(claim, offer_index.overhead(offer))
 
-    def _largest(self, menu: Menu) -> Resources:
-        names, table = self._market.capacities
-        peaks = table[self._market.offers.kind[menu.offers]].max(axis=0).tolist()
+    def _largest(self, fallback_set: FallbackSet) -> Resources:
+        names, table = self._offer_index.capacities
+        peaks = (
+            table[self._offer_index.offers.instance_type[fallback_set.offers]].max(axis=0).tolist()
+        )
         return {name: amount for name, amount in zip(names, peaks, strict=True) if amount}
 
     def _requirements(
-        self, pool: NodePool, node_labels: Labels, menu: Menu
+        self, pool: NodePool, node_labels: Labels, fallback_set: FallbackSet
     ) -> Iterator[Expression]:
         asked = {each.key: each for each in pool.requirements}
-        fallbacks = self._board.buyer.fallbacks
-        chosen = {key: fallbacks.values(menu.offers, key) for key in _FROM_THE_MENU[1:]}
-        chosen[labels.INSTANCE_TYPE] = list(menu.types)
+        fallbacks = self._draft.selector.fallbacks
+        chosen = {
+            key: fallbacks.values(fallback_set.offers, key) for key in _FROM_THE_FALLBACKS[1:]
+        }
+        chosen[labels.INSTANCE_TYPE] = list(fallback_set.types)
         if pool.name not in self._made_up:
-            catalog = self._board.sites.cluster.setup.catalogs[pool.node_class]
+            catalog = self._draft.candidates.cluster.setup.catalogs[pool.node_class]
             self._made_up[pool.name] = [each.key for each in made_up_by(pool, catalog)]
         for key in self._made_up[pool.name]:
             asked[key] = Requirement.of(key, "DoesNotExist")
@@ -164,13 +173,13 @@ class _Writer:
             keys = (labels.RESERVATION_ID, labels.RESERVATION_TYPE)
             chosen |= {key: [node_labels[key]] for key in keys if key in node_labels}
         elif labels.RESERVED in chosen[labels.CAPACITY_TYPE]:
-            others = self._market.values(labels.RESERVATION_ID).keys() - {
+            others = self._offer_index.values(labels.RESERVATION_ID).keys() - {
                 node_labels.get(labels.RESERVATION_ID)
             }
             refused = Requirement.of(labels.RESERVATION_ID, "NotIn", others)
             asked[refused.key] = asked.get(refused.key, refused) & refused
         for key in sorted(asked.keys() | chosen.keys()):
-            least = menu.short.get(key, asked[key].min_values if key in asked else 0)
+            least = fallback_set.short.get(key, asked[key].min_values if key in asked else 0)
             if key in chosen:
                 yield Expression(key, "In", tuple(chosen[key]), least or None)
             else:

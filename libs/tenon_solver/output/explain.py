@@ -11,120 +11,133 @@ from tenon_model.pool import NodePool
 from tenon_model.quantity import format_quantity
 from tenon_solver.bits import EVERYTHING, lowest, to_flags
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.draft.offer_selector import Buyer
-from tenon_solver.draft.plan_draft import Board
+from tenon_solver.draft.offer_selector import OfferSelector
+from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
 from tenon_solver.offers.table import launching_pools
-from tenon_solver.rules.inter_pod import FRESH, Rule
-from tenon_solver.rules.node_filters import Gate, node_gates
+from tenon_solver.rules.inter_pod import NEW_NODE, InterPodRule
+from tenon_solver.rules.node_filters import Filter, node_filters
 from tenon_solver.search.insertion import cells_of
 
 
 def obstacle_on(cluster: Cluster, shape: PodShape, node: str) -> Obstacle | None:
     """What would stop kube-scheduler from binding one more such pod to the node now."""
-    if shape.obstacle or node not in cluster.members:
+    if shape.obstacle or node not in cluster.nodes:
         return shape.obstacle or Obstacle("NodeUnavailable", f"node {node} is not in the cluster")
     options = SolveOptions(preference_policy="Ignore")
     demand = Demand(cluster, [PodGroup(shape, [""])], options)
-    board = Board(demand, Buyer(demand.sites, options, 1))
-    site = 1 << (demand.sites.first_node + cluster.members[node].slot)
-    return _stop(board, list(_gates(board, demand.classes[0])), site)[1]
+    draft = PlanDraft(demand, OfferSelector(demand.candidates, options, 1))
+    candidate = 1 << (demand.candidates.first_node + cluster.nodes[node].row)
+    return _stop(draft, list(_filters(draft, demand.classes[0])), candidate)[1]
 
 
-def obstacle_for(board: Board, pods: PodClass) -> Obstacle:
+def obstacle_for(draft: PlanDraft, pods: PodClass) -> Obstacle:
     """Names the pool or node that gets furthest through the filters, and what stops it there."""
-    sites = board.sites
-    gates = list(_gates(board, pods))
-    pool_depth, pool = _stop(board, gates, sites.offers)
-    node_depth, node = _stop(board, gates, sites.nodes)
-    if not sites.offers:
-        pool = _nothing_on_offer(sites.cluster)
+    candidates = draft.candidates
+    filters = list(_filters(draft, pods))
+    pool_depth, pool = _stop(draft, filters, candidates.offers)
+    node_depth, node = _stop(draft, filters, candidates.nodes)
+    if not candidates.offers:
+        pool = _nothing_on_offer(candidates.cluster)
     elif pool is None:
         pool = Obstacle("NotPlaced", "no order of binding was found that has a place for it")
-    if node is None or (sites.offers and pool_depth >= node_depth):
+    if node is None or (candidates.offers and pool_depth >= node_depth):
         return pool
     return Obstacle(node.reason, f"{node.message}; {pool.message}")
 
 
-def _stop(board: Board, gates: list[Gate], sites: int) -> tuple[int, Obstacle | None]:
+def _stop(draft: PlanDraft, filters: list[Filter], candidates: int) -> tuple[int, Obstacle | None]:
     """The first gate that none of the sites get through."""
-    for depth, gate in enumerate(gates if sites else ()):
-        if not sites & gate.passing:
-            name, nearest = _nearest(board, gate.closest(sites) if gate.closest else sites)
-            reason = gate.reason
-            if reason == "NoInstanceTypeFits" and nearest & board.sites.nodes:
+    for depth, check in enumerate(filters if candidates else ()):
+        if not candidates & check.passing:
+            name, nearest = _nearest(
+                draft, check.closest(candidates) if check.closest else candidates
+            )
+            reason = check.reason
+            if reason == "NoInstanceTypeFits" and nearest & draft.candidates.nodes:
                 reason = "NoNodeHasRoom"
-            return depth, Obstacle(reason, f"{name}: {gate.objection(nearest)}")
-        sites &= gate.passing
-    return len(gates), None
+            return depth, Obstacle(reason, f"{name}: {check.objection(nearest)}")
+        candidates &= check.passing
+    return len(filters), None
 
 
-def _nearest(board: Board, sites: int) -> tuple[str, int]:
-    market = board.sites.market
-    for name, offers in market.by_pool.items():
-        if offers & sites:
-            return f"NodePool {name}", offers & sites
-    return f"node {board.sites.member_at(lowest(sites)).node.name}", sites & -sites
+def _nearest(draft: PlanDraft, candidates: int) -> tuple[str, int]:
+    offer_index = draft.candidates.offer_index
+    for name, offers in offer_index.by_pool.items():
+        if offers & candidates:
+            return f"NodePool {name}", offers & candidates
+    return (
+        f"node {draft.candidates.state_at(lowest(candidates)).node.name}",
+        candidates & -candidates,
+    )
 
 
-def _gates(board: Board, pods: PodClass) -> Iterator[Gate]:
-    sites, buyer = board.sites, board.buyer
-    room = sites.holding(pods.size) | sites.nodes_holding(pods.size, board.free)
-    gates = [*node_gates(sites, pods.profile.spec)]
-    gates.append(
-        Gate(
+def _filters(draft: PlanDraft, pods: PodClass) -> Iterator[Filter]:
+    candidates, selector = draft.candidates, draft.selector
+    room = candidates.fitting(pods.size) | candidates.nodes_fitting(pods.size, draft.free)
+    filters = [*node_filters(candidates, pods.profile.spec)]
+    filters.append(
+        Filter(
             room,
             "NoInstanceTypeFits",
-            partial(_too_small, board, pods),
-            partial(_roomiest, board, pods),
+            partial(_too_small, draft, pods),
+            partial(_roomiest, draft, pods),
         )
     )
     for rule in pods.profile.rules:
-        gates.append(Gate(rule.open_sites(sites), rule.reason, partial(_refusal, board, rule)))
-    gates.append(Gate(~sites.sold_out, "SoldOut", lambda _: "every offering that fits is sold out"))
+        filters.append(
+            Filter(rule.open_candidates(candidates), rule.reason, partial(_refusal, draft, rule))
+        )
+    filters.append(
+        Filter(~candidates.sold_out, "SoldOut", lambda _: "every offering that fits is sold out")
+    )
     limits = [
-        Gate(~each.uses.at_least(max(room, 0) + 1), each.reason, partial(_constant, each.message))
-        for each, room in zip(buyer.ledger.limits, buyer.ledger.left, strict=True)
+        Filter(~each.uses.at_least(max(room, 0) + 1), each.reason, partial(_constant, each.message))
+        for each, room in zip(selector.limits.active, selector.limits.left, strict=True)
     ]
-    gates += limits
-    yield from gates
-    left = unlimited = sites.offers
-    for gate in gates:
-        left &= gate.passing
-        unlimited &= EVERYTHING if gate in limits else gate.passing
-    if not any(buyer.quote(left & cell) for cell in cells_of(pods.profile, left)):
-        varied = any(buyer.varied_enough(cell) for cell in cells_of(pods.profile, unlimited))
+    filters += limits
+    yield from filters
+    left = unlimited = candidates.offers
+    for check in filters:
+        left &= check.passing
+        unlimited &= EVERYTHING if check in limits else check.passing
+    if not any(selector.choose(left & cell) for cell in cells_of(pods.profile, left)):
+        varied = any(
+            selector.meeting_min_values(cell) for cell in cells_of(pods.profile, unlimited)
+        )
         limit = (
             next((each for each in limits if unlimited & ~each.passing), None) if varied else None
         )
         reason = limit.reason if limit else "MinValuesNotMet"
-        yield Gate(sites.nodes, reason, partial(_too_alike, board, limit))
+        yield Filter(candidates.nodes, reason, partial(_too_alike, draft, limit))
 
 
 def _constant(message: str, _: int) -> str:
     return message
 
 
-def _roomiest(board: Board, pods: PodClass, refused: int) -> int:
+def _roomiest(draft: PlanDraft, pods: PodClass, refused: int) -> int:
     """The refused sites of the pool, or the one node, that comes closest to holding the pod."""
-    sites = board.sites
-    room = np.concatenate([sites.offer_room(), board.free])
+    candidates = draft.candidates
+    room = np.concatenate([candidates.offer_room(), draft.free])
     shares = np.minimum(room / np.maximum(pods.size, 1e-9), 1)[:, np.array(pods.size) > 0]
-    best = int(np.where(to_flags(refused, sites.count), shares.sum(axis=1), -np.inf).argmax())
-    is_offer = best < sites.first_node
+    best = int(np.where(to_flags(refused, candidates.count), shares.sum(axis=1), -np.inf).argmax())
+    is_offer = best < candidates.first_node
     return (
-        refused & sites.market.by_pool[sites.market.pool_of(best).name] if is_offer else 1 << best
+        refused & candidates.offer_index.by_pool[candidates.offer_index.pool_of(best).name]
+        if is_offer
+        else 1 << best
     )
 
 
-def _too_small(board: Board, pods: PodClass, refused: int) -> str:
-    sites = board.sites
-    if refused & sites.nodes:
-        room, subject = board.free[[lowest(refused) - sites.first_node]], "it has {} free"
+def _too_small(draft: PlanDraft, pods: PodClass, refused: int) -> str:
+    candidates = draft.candidates
+    if refused & candidates.nodes:
+        room, subject = draft.free[[lowest(refused) - candidates.first_node]], "it has {} free"
     else:
-        room = sites.offer_room()[to_flags(refused, sites.first_node)]
+        room = candidates.offer_room()[to_flags(refused, candidates.first_node)]
         subject = "the most that a matching instance type has, after DaemonSets, is {}"
-    for index, (resource, amount) in enumerate(zip(sites.resources, pods.size, strict=True)):
+    for index, (resource, amount) in enumerate(zip(candidates.resources, pods.size, strict=True)):
         if amount > (most := max(int(room[:, index].max()), 0)):
             asked, had = format_quantity(amount, resource), format_quantity(most, resource)
             return f"the pod needs {asked} {resource}, but {subject.format(had)}"
@@ -132,18 +145,20 @@ def _too_small(board: Board, pods: PodClass, refused: int) -> str:
     return "no instance type has room for its DaemonSets"
 
 
-def _refusal(board: Board, rule: Rule, refused: int) -> str:
-    site, facet = lowest(refused), rule.tally.facet
-    domain = facet.domain_at(site)
-    if domain is not None and facet.per_host and site < board.sites.first_node:
-        domain = FRESH
+def _refusal(draft: PlanDraft, rule: InterPodRule, refused: int) -> str:
+    candidate, topology = lowest(refused), rule.counts.topology
+    domain = topology.domain_at(candidate)
+    if domain is not None and topology.per_host and candidate < draft.candidates.first_node:
+        domain = NEW_NODE
     if rule.admits(domain):
         return f"because of a DaemonSet, {rule.objection(domain)}"
     return rule.objection(domain)
 
 
-def _too_alike(board: Board, limit: Gate | None, refused: int) -> str:
-    wanted = board.buyer.fallbacks.min_values[board.sites.market.offers.line[lowest(refused)]]
+def _too_alike(draft: PlanDraft, limit: Filter | None, refused: int) -> str:
+    wanted = draft.selector.fallbacks.min_values[
+        draft.candidates.offer_index.offers.pool_variant[lowest(refused)]
+    ]
     asked = " and ".join(f"{least} of {key}" for key, least in wanted.items())
     if limit:
         return f"with the options that its minValues ask for, {limit.objection(refused)}"

@@ -9,39 +9,43 @@ import numpy as np
 
 from tenon_solver.bits import EVERYTHING, Bools, Floats, Ints, to_flags
 from tenon_solver.cluster.candidates import Size
-from tenon_solver.draft.limits import Ledger
-from tenon_solver.draft.plan_draft import Board
+from tenon_solver.draft.limits import Limits
+from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass, Profile
 from tenon_solver.packing.columns import in_units, undominated
 from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.problem import Problem
-from tenon_solver.packing.whole_nodes import whole_node_floor
-from tenon_solver.rules.inter_pod import Apart, Tally
+from tenon_solver.packing.whole_nodes import whole_node_bound
+from tenon_solver.rules.inter_pod import DomainCounts, Exclusion
 
 _WORTH_TIGHTENING = 1.01
 _ROWS = 16
 _UNAFFORDABLE = 1e9  # The price of a second copy of a node that exists.
 
 
-def lower_bound(board: Board) -> float:
-    if not board.opened:
+def lower_bound(draft: PlanDraft) -> float:
+    if not draft.opened:
         return 0.0
-    placed = {each: len(each.pods) - board.waiting[each] for each in board.demand.classes}
-    paid = sum(board.sites.market.prices[host.site] for host in board.opened)
-    return floor_under(board.demand, placed, board.buyer.ledger, paid)
+    placed = {each: len(each.pods) - draft.waiting[each] for each in draft.demand.classes}
+    paid = sum(draft.candidates.offer_index.prices[node.candidate] for node in draft.opened)
+    return lower_bound_for(draft.demand, placed, draft.selector.limits, paid)
 
 
-def floor_under(demand: Demand, pods: dict[PodClass, int], ledger: Ledger, paid: float) -> float:
+def lower_bound_for(
+    demand: Demand, pods: dict[PodClass, int], limits: Limits, paid: float
+) -> float:
     """The floor for that many pods of each class, given a fleet that holds them for `paid`."""
-    sites = demand.sites
-    given = np.ones(sites.count)
-    given[: sites.first_node] = 0
-    usable = sites.every
-    for limit in ledger.limits:
+    candidates = demand.candidates
+    given = np.ones(candidates.count)
+    given[: candidates.first_node] = 0
+    usable = candidates.every
+    for limit in limits.active:
         if limit.reason == "ReservationUsedUp":
-            given[: sites.first_node] += limit.uses.amounts * limit.room
+            given[: candidates.first_node] += limit.uses.amounts * limit.room
             usable &= EVERYTHING if limit.room else ~limit.uses.at_least(1)
-    wanted = {each: (each.profile.sites & usable, count) for each, count in pods.items() if count}
+    wanted = {
+        each: (each.profile.candidates & usable, count) for each, count in pods.items() if count
+    }
     if not wanted:
         return 0.0
     problem, kept, _ = _relaxation(demand, wanted, given > 0)
@@ -50,23 +54,23 @@ def floor_under(demand: Demand, pods: dict[PodClass, int], ledger: Ledger, paid:
     price = np.where(given[kept] > 0, _UNAFFORDABLE, problem.cost)
     if not need.any() or (fleet := cover.solve(need, price)) is None:
         return 0.0
-    floor = cover.floor(need, price)
-    if floor > 0 and paid > floor * _WORTH_TIGHTENING:
-        floor = max(floor, whole_node_floor(*cover.tightest(need, fleet, _ROWS), price, paid))
-    return min(floor, paid)
+    bound = cover.bound(need, price)
+    if bound > 0 and paid > bound * _WORTH_TIGHTENING:
+        bound = max(bound, whole_node_bound(*cover.tightest(need, fleet, _ROWS), price, paid))
+    return min(bound, paid)
 
 
 def fair_prices(demand: Demand) -> Floats:
     """[class]: what one pod adds to the price of an ideal new fleet, in its heaviest pools."""
-    sites, market = demand.sites, demand.sites.market
+    candidates, offer_index = demand.candidates, demand.candidates.offer_index
     wanted = {}
     for each in demand.classes:
-        offers = each.profile.sites & sites.holding(each.size) & ~market.reserved
-        if tier := next((bits for bits in market.tiers.values() if bits & offers), 0):
-            wanted[each] = each.profile.sites & tier & ~market.reserved, len(each.pods)
+        offers = each.profile.candidates & candidates.fitting(each.size) & ~offer_index.reserved
+        if tier := next((bits for bits in offer_index.tiers.values() if bits & offers), 0):
+            wanted[each] = each.profile.candidates & tier & ~offer_index.reserved, len(each.pods)
     prices = np.zeros(len(demand.classes))
     if wanted:
-        problem, _, item_of = _relaxation(demand, wanted, np.zeros(sites.count, bool))
+        problem, _, item_of = _relaxation(demand, wanted, np.zeros(candidates.count, bool))
         cover = Cover(problem, problem.count)
         if cover.solve(cover.demand, problem.cost) is not None:
             prices[[each.index for each in wanted]] = cover.pod_prices()[item_of]
@@ -80,30 +84,30 @@ def _relaxation(
 
     `free` marks the sites that cost nothing and are few, so that they rule out no other.
     """
-    sites, market = demand.sites, demand.sites.market
-    counters: dict[Tally, int] = {}
-    takes = {each: _loner_counters(each, counters) for each in demand.profiles}
+    candidates, offer_index = demand.candidates, demand.candidates.offer_index
+    counters: dict[DomainCounts, int] = {}
+    increments = {each: _loner_counters(each, counters) for each in demand.profiles}
     items: dict[tuple[Size, int, tuple[int, ...]], int] = {}
     item_of = [
-        items.setdefault((each.size, mask, takes[each.profile]), len(items))
+        items.setdefault((each.size, mask, increments[each.profile]), len(items))
         for each, (mask, _) in wanted.items()
     ]
     masks: dict[int, int] = {}
     mask_of = [masks.setdefault(mask, len(masks)) for _, mask, _ in items]
-    admits = np.array([to_flags(mask, sites.count) for mask in masks])
+    admits = np.array([to_flags(mask, candidates.count) for mask in masks])
     count = np.bincount(item_of, [count for _, count in wanted.values()]).astype(np.int64)
-    rooms = np.concatenate([sites.offer_room(), sites.free])
+    rooms = np.concatenate([candidates.offer_room(), candidates.free])
     size, room = in_units(np.array([size for size, _, _ in items], np.int64), rooms, count)
     useful = admits.any(axis=0) & (room >= size.min(axis=0)).all(axis=1)
     kept = np.flatnonzero(useful & ~free)
-    price = np.concatenate([market.offers.price, np.zeros(len(sites.free))])
+    price = np.concatenate([offer_index.offers.price, np.zeros(len(candidates.free))])
     if len(kept):
         kept = kept[undominated(room[kept], price[kept], admits[:, kept])]
     kept = np.concatenate([kept, np.flatnonzero(useful & free)])
     problem = Problem(
         size=size,
         count=count,
-        takes=[takes for _, _, takes in items],
+        increments=[increments for _, _, increments in items],
         caps=[1] * len(counters),
         allowed=admits[:, kept][mask_of],
         room=room[kept],
@@ -114,13 +118,13 @@ def _relaxation(
     return problem, kept, item_of
 
 
-def _loner_counters(profile: Profile, counters: dict[Tally, int]) -> tuple[int, ...]:
+def _loner_counters(profile: Profile, counters: dict[DomainCounts, int]) -> tuple[int, ...]:
     """One counter, capped at 1, for each rule under which no two such pods share a node."""
     return tuple(
-        counters.setdefault(rule.tally, len(counters))
+        counters.setdefault(rule.counts, len(counters))
         for rule in profile.rules
-        if isinstance(rule, Apart)
-        and rule.tally.exclusive
-        and rule.tally in profile.counted
-        and not profile.sites & ~rule.tally.facet.scope
+        if isinstance(rule, Exclusion)
+        and rule.counts.exclusive
+        and rule.counts in profile.counted
+        and not profile.candidates & ~rule.counts.topology.scope
     )

@@ -3,49 +3,51 @@
 import numpy as np
 
 from tenon_solver.bits import Ints
-from tenon_solver.packing.free_room import EVERY_NODE, Shelf, first_come, nearest_counts
+from tenon_solver.packing.free_room import EVERY_NODE, FreeRoom, first_come, nearest_counts
 from tenon_solver.packing.problem import Bin, Problem, entries
 from tenon_solver.packing.split import smooth_split
 
 _TIGHT = 0.3  # A counter is tight if its pods need this share of the nodes.
 
 
-class Dealer:
+class Assigner:
     """A fleet that is being filled. `left` holds the pods that have no node yet."""
 
     def __init__(self, problem: Problem, columns: Ints, count: Ints) -> None:
         self.problem, self.columns = problem, columns
         self.left = count.copy()
-        self.shelf = Shelf(problem.room[columns], problem.caps)
-        self._dealt: list[tuple[int, list[int], list[int]]] = []
+        self.free_room = FreeRoom(problem.room[columns], problem.caps)
+        self._assigned: list[tuple[int, list[int], list[int]]] = []
 
     @classmethod
-    def resuming(cls, problem: Problem, bins: list[Bin], count: Ints) -> "Dealer":
+    def resuming(cls, problem: Problem, bins: list[Bin], count: Ints) -> "Assigner":
         """Starts from bins that already hold some of the pods."""
-        dealer = cls(problem, np.array([each.column for each in bins], np.int64), count)
+        assigner = cls(problem, np.array([each.column for each in bins], np.int64), count)
         owner, items, counts = entries(bins)
         order = np.argsort(items, kind="stable")
         for part in np.split(order, np.flatnonzero(np.diff(items[order])) + 1) if bins else ():
-            dealer.put(int(items[part[0]]), owner[part], counts[part])
-        return dealer
+            assigner.put(int(items[part[0]]), owner[part], counts[part])
+        return assigner
 
     def fits(self, item: int, among: Ints | slice = EVERY_NODE) -> Ints:
         problem = self.problem
-        fits = self.shelf.fits(problem.size[item], problem.takes[item], among=among)
+        fits = self.free_room.fits(problem.size[item], problem.increments[item], among=among)
         fits *= problem.reach[item].take(self.columns[among])
         return fits
 
     def put(self, item: int, nodes: Ints, counts: Ints) -> None:
         if len(nodes):
-            self.shelf.put(self.problem.size[item], self.problem.takes[item], nodes, counts)
-            self._dealt.append((item, nodes.tolist(), counts.tolist()))
-            self.left[item] -= sum(self._dealt[-1][2])
+            self.free_room.put(
+                self.problem.size[item], self.problem.increments[item], nodes, counts
+            )
+            self._assigned.append((item, nodes.tolist(), counts.tolist()))
+            self.left[item] -= sum(self._assigned[-1][2])
 
     def largest_first(self) -> list[int]:
         waiting = np.flatnonzero(self.left)
         return list(waiting[np.argsort(-self.problem.bulk[waiting], kind="stable")].tolist())
 
-    def deal_anywhere(self, items: list[int]) -> None:
+    def assign_best_fit(self, items: list[int]) -> None:
         """Best fit: the nodes that hold the fewest more of an item take it first."""
         for item in items:
             fits = self.fits(item)
@@ -53,12 +55,12 @@ class Dealer:
                 order = nodes[np.argsort(fits[nodes], kind="stable")]
                 self.put(item, *first_come(fits, order, int(self.left[item])))
 
-    def deal_smoothly(self) -> None:
+    def assign_evenly(self) -> None:
         """For many small pods a node: every node gets the mix that its column can afford."""
         problem = self.problem
         unit = np.maximum(self.left @ problem.size.astype(float) / self.left.sum(), 1e-9)
         for item in self._tightly_capped():
-            roominess = (self.shelf.free / unit[:, None]).min(axis=0) / (
+            roominess = (self.free_room.free / unit[:, None]).min(axis=0) / (
                 problem.size[item] / unit
             ).max()
             self.put(
@@ -69,7 +71,7 @@ class Dealer:
         if not items:
             return
         kinds, group = np.unique(self.columns, return_inverse=True)
-        free = self.shelf.free / unit[:, None]
+        free = self.free_room.free / unit[:, None]
         room = np.stack([np.bincount(group, each) for each in free], axis=1).astype(float)
         size, count = problem.size[items] / unit, self.left[items].astype(float)
         planned = smooth_split(size, count, problem.reach[items][:, kinds], room) * count[:, None]
@@ -91,12 +93,12 @@ class Dealer:
     def _tightly_capped(self) -> list[int]:
         """Items that must spread over most nodes, and so cannot follow a split by size."""
         problem, pods = self.problem, dict[int, int]()
-        capped = [item for item in self.largest_first() if problem.takes[item]]
+        capped = [item for item in self.largest_first() if problem.increments[item]]
         for item in capped:
-            for counter in problem.takes[item]:
+            for counter in problem.increments[item]:
                 pods[counter] = pods.get(counter, 0) + int(self.left[item])
         tightness = {
-            item: max(pods[each] / max(problem.caps[each], 1) for each in problem.takes[item])
+            item: max(pods[each] / max(problem.caps[each], 1) for each in problem.increments[item])
             for item in capped
         }
         return [item for item in capped if tightness[item] >= _TIGHT * len(self.columns)]
@@ -104,9 +106,9 @@ class Dealer:
     def bins(self) -> list[Bin]:
         """The nodes that got pods."""
         contents: list[dict[int, int]] = [{} for _ in self.columns]
-        for item, nodes, counts in self._dealt:
+        for item, nodes, counts in self._assigned:
             for node, count in zip(nodes, counts, strict=True):
-                held = contents[node]
-                held[item] = held.get(item, 0) + count
+                content = contents[node]
+                content[item] = content.get(item, 0) + count
         pairs = zip(self.columns.tolist(), contents, strict=True)
         return [Bin(column, items) for column, items in pairs if items]

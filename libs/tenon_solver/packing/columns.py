@@ -12,12 +12,12 @@ _KINDS_SIFTED_TOGETHER = 12
 
 
 @dataclass(eq=False)
-class Shop:
+class ProblemBuilder:
     """Items, and every offer that they could use. The fields are those of `Problem`."""
 
     size: Ints
     count: Ints
-    takes: list[tuple[int, ...]]
+    increments: list[tuple[int, ...]]
     caps: Sequence[int]
     mask_of: list[int]  # [item]: its row of `admits`.
     offers: Ints  # [listed offer]: its number in the market.
@@ -39,7 +39,7 @@ class Shop:
         problem = Problem(
             size=self.size,
             count=self.count,
-            takes=self.takes,
+            increments=self.increments,
             caps=self.caps,
             allowed=self.admits[:, kept][self.mask_of],
             room=self.room[kept],

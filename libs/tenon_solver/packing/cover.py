@@ -28,29 +28,33 @@ class Cover:
         items = np.flatnonzero(count)
         pods, reach = count[items], problem.reach[items]
         self._sets, self._within = _column_sets(reach, pods * problem.bulk[items])
-        self._weights, holds = _measures(problem, items, pods)
+        self._weights, capacity = _measures(problem, items, pods)
         demand = (self._within * pods) @ self._weights  # [set, measure]
-        capped_holds, capped_demand = _counter_rows(problem, items, pods)
+        capped_capacity, capped_demand = _counter_rows(problem, items, pods)
         self._set_of, self._measure_of = np.nonzero(demand)
         self.measured = len(self._set_of)
-        self._holds = np.concatenate([holds, capped_holds])  # [measure, column]
+        self._capacity = np.concatenate([capacity, capped_capacity])  # [measure, column]
         self._set_of = np.concatenate([self._set_of, np.zeros(len(capped_demand), np.int64)])
-        self._measure_of = np.append(self._measure_of, np.arange(len(holds), len(self._holds)))
+        self._measure_of = np.append(
+            self._measure_of, np.arange(len(capacity), len(self._capacity))
+        )
         self.demand: Floats = np.concatenate([demand[demand > 0], capped_demand])  # [row]
         self._items = items
         self._active = np.zeros(0, np.int64)
         self.duals: Floats = np.zeros(0)  # For each active row, from the last solve.
 
-    def held(self, rows: Ints | slice, columns: Ints | slice = slice(None)) -> Floats:
+    def supply(self, rows: Ints | slice, columns: Ints | slice = slice(None)) -> Floats:
         """[row, column]"""
-        sets, holds = self._sets[:, columns], self._holds[:, columns]
-        return np.asarray(sets[self._set_of[rows]] * holds[self._measure_of[rows]])
+        sets, capacity = self._sets[:, columns], self._capacity[:, columns]
+        return np.asarray(sets[self._set_of[rows]] * capacity[self._measure_of[rows]])
 
     def supplied(self, nodes: Floats | Ints, need: Floats | None = None) -> Floats:
         """What a fleet gives each row. A node counts for at most the row's `need`."""
         used = np.flatnonzero(nodes)
-        held = self.held(slice(None), used)
-        return np.asarray((held if need is None else np.minimum(held, need[:, None])) @ nodes[used])
+        supply = self.supply(slice(None), used)
+        return np.asarray(
+            (supply if need is None else np.minimum(supply, need[:, None])) @ nodes[used]
+        )
 
     def solve(
         self,
@@ -78,10 +82,10 @@ class Cover:
             rows = _most_broken(np.where(need > 0, 2.0, 0) - self._share(cheapest, need))
         self._active, scales = np.zeros(0, np.int64), np.zeros(0)
         while len(rows):
-            held = np.minimum(self.held(rows), need[rows, None])
-            scale = np.maximum(held.max(axis=1), 1e-300)
+            supply = np.minimum(self.supply(rows), need[rows, None])
+            scale = np.maximum(supply.max(axis=1), 1e-300)
             program.add_rows(
-                need[rows] / scale, np.full(len(rows), INFINITY), held / scale[:, None]
+                need[rows] / scale, np.full(len(rows), INFINITY), supply / scale[:, None]
             )
             self._active, scales = np.append(self._active, rows), np.append(scales, scale)
             if not program.solve():
@@ -97,15 +101,15 @@ class Cover:
         self._active, self.duals = self._active[binding], self.duals[binding]
         return nodes
 
-    def floor(self, need: Floats, price: Floats) -> float:
+    def bound(self, need: Floats, price: Floats) -> float:
         """A proven floor on price, from the last solve's duals and this arithmetic alone.
 
         If row prices value no column above its price, they value the need at no more than any
         fleet that meets it costs. So the duals are scaled until that is so.
         """
-        held = np.minimum(self.held(self._active), need[self._active, None])
-        duals = np.where((held[:, price <= 0] > 0).any(axis=1), 0, self.duals)
-        worth = duals @ held
+        supply = np.minimum(self.supply(self._active), need[self._active, None])
+        duals = np.where((supply[:, price <= 0] > 0).any(axis=1), 0, self.duals)
+        worth = duals @ supply
         excess = (worth[price > 0] / price[price > 0]).max(initial=0)
         return float(duals @ need[self._active] / excess) if excess > 0 else 0.0
 
@@ -114,9 +118,9 @@ class Cover:
         rows = np.flatnonzero(need > 0)
         surplus = self.supplied(nodes, need)[rows] / need[rows]
         rows = np.concatenate([self._active, rows[np.argsort(surplus, kind="stable")[:count]]])
-        held = np.minimum(self.held(rows), need[rows, None])
+        supply = np.minimum(self.supply(rows), need[rows, None])
         weights = np.pad(self.duals, (0, len(rows) - len(self.duals)))
-        return np.vstack([held, weights @ held]), np.append(need[rows], weights @ need[rows])
+        return np.vstack([supply, weights @ supply]), np.append(need[rows], weights @ need[rows])
 
     def pod_prices(self) -> Floats:
         """[item]: what the last solve's duals charge one pod for its size."""
@@ -128,8 +132,8 @@ class Cover:
         return prices
 
     def _share(self, column: int, need: Floats) -> Floats:
-        held = self.held(slice(None), np.array([column]))[:, 0]
-        return np.minimum(held / np.maximum(need, 1e-300), 1)
+        supply = self.supply(slice(None), np.array([column]))[:, 0]
+        return np.minimum(supply / np.maximum(need, 1e-300), 1)
 
 
 def rough_fleet(problem: Problem) -> Floats:
@@ -200,14 +204,14 @@ def _telling_ratios(size: Floats, pods: Ints, room: Floats) -> Floats:
 def _counter_rows(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Floats]:
     """Rows for pods that may share a node with few of their kind: [row, column], and [row]."""
     count = dict(zip(items.tolist(), pods.tolist(), strict=True))
-    holds, demands = [], []
+    capacity, demands = [], []
     joint = np.zeros(problem.room.shape)
     joint_demand = np.zeros(problem.room.shape[1])
     counted: set[int] = set()
     for rank, (counter, takers) in enumerate(tightest_counters(problem, count), 1):
         for group in [takers, *([each] for each in takers[:3] if len(takers) > 1)]:
             most = problem.most[group]
-            holds.append(np.minimum(most.sum(axis=0), problem.caps[counter]))
+            capacity.append(np.minimum(most.sum(axis=0), problem.caps[counter]))
             demands.append(sum(count[each] for each in group))
         fresh = [each for each in takers if each not in counted]
         if fresh:
@@ -218,16 +222,16 @@ def _counter_rows(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Fl
             joint_demand += np.array([count[each] for each in fresh], float) @ size
         if rank.bit_count() == 1:
             # Small nodes meet each counter's own row, yet cannot hold a pod of every counter.
-            holds.extend(np.minimum(joint, problem.room).T[joint_demand > 0])
+            capacity.extend(np.minimum(joint, problem.room).T[joint_demand > 0])
             demands.extend(joint_demand[joint_demand > 0])
-    return np.array(holds, float).reshape(-1, len(problem.cost)), np.array(demands, float)
+    return np.array(capacity, float).reshape(-1, len(problem.cost)), np.array(demands, float)
 
 
 def tightest_counters(problem: Problem, count: dict[int, int]) -> list[tuple[int, list[int]]]:
     """The counters that need the most nodes, each with the items that take it."""
     takers: dict[int, list[int]] = defaultdict(list)
     for item in count:
-        for counter in problem.takes[item]:
+        for counter in problem.increments[item]:
             takers[counter].append(item)
     nodes = {c: sum(count[i] for i in each) / max(problem.caps[c], 1) for c, each in takers.items()}
     tight = sorted((c for c in takers if nodes[c] > 1), key=lambda counter: -nodes[counter])

@@ -10,7 +10,7 @@ EVERY_NODE = slice(None)
 _ALIKE = 2.5
 
 
-class Shelf:
+class FreeRoom:
     def __init__(self, room: Ints, caps: Sequence[int]) -> None:
         self.free: Ints = np.array(room.T, order="C")  # [resource, node]
         self.taken: dict[int, Ints] = {}  # By counter: [node]. A missing one is all zeros.
@@ -31,8 +31,8 @@ class Shelf:
     def fits(
         self,
         size: Ints,
-        takes: Sequence[int],
-        shuns: Sequence[int] = (),
+        increments: Sequence[int],
+        must_be_zero: Sequence[int] = (),
         among: Ints | slice = EVERY_NODE,
     ) -> Ints:
         """How many more such pods each node holds."""
@@ -43,10 +43,10 @@ class Shelf:
         else:
             shares = np.minimum.reduce([free[n] / x for n, x in enumerate(asked) if x])
         fits: Ints = shares.astype(np.int64)
-        for counter in takes:
+        for counter in increments:
             taken, cap = self.taken.get(counter), self._caps[counter]
             np.minimum(fits, cap if taken is None else np.maximum(cap - taken[among], 0), out=fits)
-        for counter in shuns:
+        for counter in must_be_zero:
             if counter in self.taken:
                 fits[self.taken[counter][among] > 0] = 0
         return fits
@@ -56,11 +56,11 @@ class Shelf:
         first, second = (self.free[0] * float(size[1])), (self.free[1] * float(size[0]))
         return np.asarray((first <= second * _ALIKE) & (second <= first * _ALIKE))
 
-    def put(self, size: Ints, takes: Sequence[int], nodes: Ints, counts: Ints) -> None:
+    def put(self, size: Ints, increments: Sequence[int], nodes: Ints, counts: Ints) -> None:
         """Adds so many pods to each of these nodes."""
         for free, amount in zip(self.free, size.tolist(), strict=True):
             free[nodes] -= counts * amount
-        for counter in takes:
+        for counter in increments:
             self.counter(counter)[nodes] += counts
 
 

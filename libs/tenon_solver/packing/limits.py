@@ -7,34 +7,34 @@ from typing import NamedTuple
 import numpy as np
 
 from tenon_solver.bits import Ints
-from tenon_solver.packing.assign import Dealer
+from tenon_solver.packing.assign import Assigner
 from tenon_solver.packing.cover import Cover
-from tenon_solver.packing.lp_rounding import cheapen, pack_fluid
+from tenon_solver.packing.lp_rounding import cheapen, pack_by_rounding
 from tenon_solver.packing.pack import Work, pack
-from tenon_solver.packing.problem import Bin, Problem, distinct_rows, entries, holds_all
+from tenon_solver.packing.problem import Bin, Problem, distinct_rows, entries, places_all
 
 _PRICE_OF_SQUEEZING = 1.005
 
 
-class Turn(NamedTuple):
+class ServingOrder(NamedTuple):
     """When an item is served: the lower, the sooner."""
 
     rank: int
     has_other_pools: bool
 
 
-def pack_within_limits(problem: Problem, turns: Sequence[Turn], work: Work) -> list[Bin]:
+def pack_within_limits(problem: Problem, turns: Sequence[ServingOrder], work: Work) -> list[Bin]:
     queue = _Queue(problem, turns)
     bins = pack(replace(problem, count=queue.admitted(problem), swaps=[]), work)
-    if holds_all(problem, bins):
+    if places_all(problem, bins):
         return bins
     # The fleet was rounded, so it may hold fewer pods than were admitted, or more.
     best = queue.topped_up(bins)
     if all(turn.has_other_pools for turn in turns):
         return best
-    dealer = Dealer(problem, np.array([each.column for each in bins], np.int64), queue.count)
-    dealer.deal_anywhere(queue.items(queue.count))
-    return max(best, queue.topped_up(dealer.bins()), key=queue.served)
+    assigner = Assigner(problem, np.array([each.column for each in bins], np.int64), queue.count)
+    assigner.assign_best_fit(queue.items(queue.count))
+    return max(best, queue.topped_up(assigner.bins()), key=queue.served)
 
 
 class _Queue:
@@ -45,13 +45,13 @@ class _Queue:
     packs well on both sides of the limit; pods that need many nodes go last.
     """
 
-    def __init__(self, problem: Problem, turns: Sequence[Turn]) -> None:
+    def __init__(self, problem: Problem, turns: Sequence[ServingOrder]) -> None:
         self._problem = problem
         self.count: Ints = problem.count * problem.reach.any(axis=1)
         rank = {turn: index for index, turn in enumerate(sorted(set(turns)))}
         self._turn = np.array([rank[turn] for turn in turns])
         self._has_other_pools = np.array([turn.has_other_pools for turn in turns])
-        self._capped = np.array([bool(each) for each in problem.takes])
+        self._capped = np.array([bool(each) for each in problem.increments])
         _, self._shape = distinct_rows(problem.size)
 
     def _pods(self, count: Ints) -> Ints:
@@ -93,14 +93,14 @@ class _Queue:
 
     def topped_up(self, bins: list[Bin]) -> list[Bin]:
         problem = self._problem
-        dealer = Dealer.resuming(problem, bins, self.count)
-        dealer.deal_anywhere(self.items(dealer.left))
-        bins = dealer.bins()
+        assigner = Assigner.resuming(problem, bins, self.count)
+        assigner.assign_best_fit(self.items(assigner.left))
+        bins = assigner.bins()
         left = cheapen(problem, bins, problem.left)
-        if not dealer.left.any() or not (problem.uses <= left).all(axis=1).any():
+        if not assigner.left.any() or not (problem.uses <= left).all(axis=1).any():
             return bins
-        rest = replace(problem, count=dealer.left, left=left, swaps=[])
-        return bins + pack_fluid(rest, self.admitted(rest), left)
+        rest = replace(problem, count=assigner.left, left=left, swaps=[])
+        return bins + pack_by_rounding(rest, self.admitted(rest), left)
 
     def served(self, bins: list[Bin]) -> list[float]:
         _, items, counts = entries(bins)

@@ -23,18 +23,18 @@ _FLEET_TRIES = 6
 _WORK_A_ROUND = 60
 
 
-class _Node(NamedTuple):
+class _PackedNode(NamedTuple):
     column: int
     load: int
     columns: int  # Those that all its pods may use.
     pods: list[int]
 
 
-class _Space:
+class _PackedVectors:
     """The problem's vectors in packed form. Columns must be in order of cost."""
 
     def __init__(self, problem: Problem, items: Sequence[int]) -> None:
-        counters = sorted({counter for item in items for counter in problem.takes[item]})
+        counters = sorted({counter for item in items for counter in problem.increments[item]})
         caps = [problem.caps[counter] for counter in counters]
         tops = [*problem.room.max(axis=0).tolist(), *caps]
         self._shifts, self.guard, shift = [], 0, 0
@@ -48,49 +48,49 @@ class _Space:
         self.top = self.guard | self._pack(tops)
         self.size = {
             item: self._pack(
-                [*problem.size[item].tolist(), *(c in problem.takes[item] for c in counters)]
+                [*problem.size[item].tolist(), *(c in problem.increments[item] for c in counters)]
             )
             for item in items
         }
         self.reach = {item: from_flags(problem.reach[item]) for item in items}
-        self._ladders = []
+        self._thresholds = []
         for index, room in enumerate(problem.room.T):
             steps = sorted(set(room.tolist()))
             width = tops[index].bit_length() + _HEADROOM_BITS
             sets = [*(from_flags(room >= step) for step in steps), 0]
-            self._ladders.append((self._shifts[index], (1 << width) - 1, steps, sets))
-        self._holding: dict[int, int] = {}
+            self._thresholds.append((self._shifts[index], (1 << width) - 1, steps, sets))
+        self._fitting: dict[int, int] = {}
 
     def _pack(self, fields: Sequence[int]) -> int:
         return sum(amount << shift for amount, shift in zip(fields, self._shifts, strict=True))
 
-    def holding(self, load: int) -> int:
+    def fitting(self, load: int) -> int:
         """The columns with room for a load's resources."""
         load &= self._resources
-        columns = self._holding.get(load)
+        columns = self._fitting.get(load)
         if columns is None:
             columns = -1
-            for shift, ones, steps, sets in self._ladders:
+            for shift, ones, steps, sets in self._thresholds:
                 columns &= sets[bisect_left(steps, load >> shift & ones)]
-            self._holding[load] = columns
+            self._fitting[load] = columns
         return columns
 
 
 def improve(
-    problem: Problem, bins: list[Bin], left: Sequence[int], work: int, floor: float, seed: int = 0
+    problem: Problem, bins: list[Bin], left: Sequence[int], work: int, bound: float, seed: int = 0
 ) -> list[Bin]:
     """Bins for the same pods that cost no more. `left` is what the limits leave beyond `bins`."""
-    search = _Search(problem, bins, left, seed)
-    best = search.run(work, floor)
+    search = _RuinAndRecreate(problem, bins, left, seed)
+    best = search.run(work, bound)
     return [Bin(node.column, dict(Counter(node.pods))) for node in best]
 
 
-class _Search:
+class _RuinAndRecreate:
     def __init__(self, problem: Problem, bins: list[Bin], left: Sequence[int], seed: int) -> None:
-        held = {item for each in bins for item in each.items}
-        swaps = [swap for swap in problem.swaps if held.intersection(swap.items)]
-        items = sorted(held.union(*({n for n in swap.items if n is not None} for swap in swaps)))
-        self._space = space = _Space(problem, items)
+        present = {item for each in bins for item in each.items}
+        swaps = [swap for swap in problem.swaps if present.intersection(swap.items)]
+        items = sorted(present.union(*({n for n in swap.items if n is not None} for swap in swaps)))
+        self._space = space = _PackedVectors(problem, items)
         self._random = Random(seed)
         self._cost: list[float] = problem.cost.tolist()
         self._nodes = [self._node(each) for each in bins]
@@ -102,29 +102,31 @@ class _Search:
         self._orders = _orders(problem, items)
         # A column stands for all that cost the same and are as large: its twins in other zones.
         self._twins = [
-            space.holding(room & ~space.guard) & ((1 << bisect_right(self._cost, cost)) - 1)
+            space.fitting(room & ~space.guard) & ((1 << bisect_right(self._cost, cost)) - 1)
             for room, cost in zip(space.room, self._cost, strict=True)
         ]
         first_twins = [n for n, each in enumerate(self._twins) if not each & ((1 << n) - 1)]
-        self._menu = first_twins
-        self._menu_cost = [self._cost[column] for column in self._menu]
+        self._distinct_columns = first_twins
+        self._distinct_costs = [self._cost[column] for column in self._distinct_columns]
         self._work = 0
 
-    def _node(self, source: Bin) -> _Node:
+    def _node(self, source: Bin) -> _PackedNode:
         pods = [item for item, count in source.items.items() for _ in range(count)]
         columns = -1
         for item in source.items:
             columns &= self._space.reach[item]
-        return _Node(source.column, sum(map(self._space.size.__getitem__, pods)), columns, pods)
+        return _PackedNode(
+            source.column, sum(map(self._space.size.__getitem__, pods)), columns, pods
+        )
 
     @staticmethod
-    def _used(uses: list[int], nodes: list[_Node]) -> int:
+    def _used(uses: list[int], nodes: list[_PackedNode]) -> int:
         return sum(uses[node.column] for node in nodes)
 
-    def run(self, work: int, floor: float) -> list[_Node]:
+    def run(self, work: int, bound: float) -> list[_PackedNode]:
         best, cost = self._nodes, sum(self._cost[node.column] for node in self._nodes)
         best_cost, heat = cost, _HEAT * cost / len(best)
-        while self._work < work and best_cost > floor:
+        while self._work < work and best_cost > bound:
             self._work += _WORK_A_ROUND
             tolerance = -heat * (1 - self._work / work) * math.log(1 - self._random.random())
             moves: list[tuple[Swap, int, int]] = []
@@ -141,11 +143,13 @@ class _Search:
                 swap.counts[target] -= 1
         return best
 
-    def _within_limits(self, nodes: list[_Node]) -> bool:
+    def _within_limits(self, nodes: list[_PackedNode]) -> bool:
         pairs = zip(self._uses, self._limits, strict=True)
         return all(self._used(uses, nodes) <= limit for uses, limit in pairs)
 
-    def _step(self, tolerance: float, moves: list[tuple[Swap, int, int]]) -> list[_Node] | None:
+    def _step(
+        self, tolerance: float, moves: list[tuple[Swap, int, int]]
+    ) -> list[_PackedNode] | None:
         random = self._random.random
         kept, ruined = list(self._nodes), []
         for _ in range(min(1 + int(random() * 3), len(kept))):
@@ -156,39 +160,41 @@ class _Search:
         pods.sort(key=self._orders[int(random() * len(self._orders))].__getitem__)
         return self._refill(kept, opened, pods, budget, moves)
 
-    def _choose_fleet(self, kept: list[_Node], ruined: list[_Node], budget: float) -> list[int]:
+    def _choose_fleet(
+        self, kept: list[_PackedNode], ruined: list[_PackedNode], budget: float
+    ) -> list[int]:
         """Random columns within the budget. What they cannot hold sizes a node of its own."""
         random, opened = self._random.random, []
         for node in ruined:
             if random() < 0.35:
                 opened.append(node.column)
                 budget -= self._cost[node.column]
-        while random() < 0.55 and (affordable := bisect_right(self._menu_cost, budget)):
-            opened.append(self._menu[int(affordable * random() ** 0.5)])
+        while random() < 0.55 and (affordable := bisect_right(self._distinct_costs, budget)):
+            opened.append(self._distinct_columns[int(affordable * random() ** 0.5)])
             budget -= self._cost[opened[-1]]
         return opened
 
     def _refill(
         self,
-        kept: list[_Node],
+        kept: list[_PackedNode],
         opened: list[int],
         pods: list[int],
         budget: float,
         moves: list[tuple[Swap, int, int]],
-    ) -> list[_Node] | None:
+    ) -> list[_PackedNode] | None:
         space = self._space
         size, reach, guard, room = space.size, space.reach, space.guard, space.room
-        nodes = kept + [_Node(column, 0, -1, []) for column in opened]
+        nodes = kept + [_PackedNode(column, 0, -1, []) for column in opened]
         free = [room[node.column] - node.load for node in nodes]
         twins = [self._twins[node.column] & node.columns for node in nodes]
         added: dict[int, list[int]] = {}
         over: list[int] = []
-        previous, start, slots = -1, 0, len(nodes)
+        previous, start, node_count = -1, 0, len(nodes)
         for pod in pods:
             amount, columns = size[pod], reach[pod]
             if pod != previous:
                 previous, start = pod, 0
-            for index in range(start, slots):
+            for index in range(start, node_count):
                 if (free[index] - amount) & guard == guard:
                     if not twins[index] & columns:
                         if (
@@ -203,17 +209,17 @@ class _Search:
                     start = index
                     break
             else:
-                start = slots
+                start = node_count
                 over.append(pod)
-        self._work += len(pods) * (2 + slots // 4) + slots
+        self._work += len(pods) * (2 + node_count // 4) + node_count
         for index, extra in added.items():
             column, load, columns, before = nodes[index]
             for pod in set(extra):
                 columns &= reach[pod]
             load = room[column] - free[index]
-            holders = space.holding(load) & columns
-            column = (holders & -holders).bit_length() - 1
-            nodes[index] = _Node(column, load, columns, before + extra)
+            roomy = space.fitting(load) & columns
+            column = (roomy & -roomy).bit_length() - 1
+            nodes[index] = _PackedNode(column, load, columns, before + extra)
             if index >= len(kept):
                 budget -= self._cost[column]
         nodes = [node for node in nodes if node.pods]
@@ -221,15 +227,15 @@ class _Search:
 
     def _overflow(
         self,
-        nodes: list[_Node],
+        nodes: list[_PackedNode],
         first: int,
         pods: list[int],
         budget: float,
         moves: list[tuple[Swap, int, int]],
-    ) -> list[_Node] | None:
+    ) -> list[_PackedNode] | None:
         """Pods that found no room grow a node or open one, whichever adds least."""
         space, cost = self._space, self._cost
-        guard, top, holding = space.guard, space.top, space.holding
+        guard, top, fitting = space.guard, space.top, space.fitting
         settled = len(nodes)
         for pod in pods:
             amount, columns = space.size[pod], space.reach[pod]
@@ -240,18 +246,20 @@ class _Search:
                 column, load, allowed, _ = nodes[index]
                 self._work += 2
                 if (top - load - amount) & guard == guard and (
-                    holders := holding(load + amount) & allowed & columns
+                    roomy := fitting(load + amount) & allowed & columns
                 ):
-                    grown = (holders & -holders).bit_length() - 1
+                    grown = (roomy & -roomy).bit_length() - 1
                     if cost[grown] - cost[column] <= least:
                         best, best_column, least = index, grown, cost[grown] - cost[column]
             if best < 0:
                 budget -= cost[best_column]
-                nodes.append(_Node(best_column, amount, columns, [pod]))
+                nodes.append(_PackedNode(best_column, amount, columns, [pod]))
             else:
                 budget -= least
                 _, load, allowed, before = nodes[best]
-                nodes[best] = _Node(best_column, load + amount, allowed & columns, [*before, pod])
+                nodes[best] = _PackedNode(
+                    best_column, load + amount, allowed & columns, [*before, pod]
+                )
             self._work += 6
             if budget < 0:
                 return None
@@ -277,7 +285,7 @@ def _orders(problem: Problem, items: Sequence[int]) -> list[dict[int, int]]:
     """Orders in which to put pods back: by bulk, by each resource, by ratio, and at random."""
     random = Random(0).random
     size, bulk = problem.size[items].astype(float), problem.bulk[items] + 1e-12
-    capped = np.array([bool(problem.takes[item]) for item in items])
+    capped = np.array([bool(problem.increments[item]) for item in items])
     pinned = problem.allowed[items].sum(axis=1) < problem.allowed[items].sum(axis=1).max()
     ratio = np.log((size[:, 0] + 1) / (size[:, min(1, size.shape[1] - 1)] + 1))
     keys = []

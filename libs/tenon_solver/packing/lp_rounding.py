@@ -3,7 +3,7 @@
 import numpy as np
 
 from tenon_solver.bits import Floats, Ints
-from tenon_solver.packing.assign import Dealer
+from tenon_solver.packing.assign import Assigner
 from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.problem import Bin, Problem, entries, loads_of
 
@@ -14,7 +14,9 @@ _EVENNESS = (0.9, 0.5)
 _PRICE_OF_MIXING = 1.002
 
 
-def pack_fluid(problem: Problem, count: Ints, left: Ints, cover: Cover | None = None) -> list[Bin]:
+def pack_by_rounding(
+    problem: Problem, count: Ints, left: Ints, cover: Cover | None = None
+) -> list[Bin]:
     """Holds as many of the pods as the limits in `left` allow."""
     bins: list[Bin] = []
     for _ in range(_MOST_ROUNDS):
@@ -24,12 +26,12 @@ def pack_fluid(problem: Problem, count: Ints, left: Ints, cover: Cover | None = 
         cover = None
         if not len(columns):
             break
-        dealer = Dealer(problem, columns, count)
-        dealer.deal_smoothly()
-        fresh = dealer.bins()
+        assigner = Assigner(problem, columns, count)
+        assigner.assign_evenly()
+        fresh = assigner.bins()
         if not fresh:
             break
-        count, left = dealer.left, cheapen(problem, fresh, left)
+        count, left = assigner.left, cheapen(problem, fresh, left)
         bins += fresh
     return bins
 
@@ -95,13 +97,13 @@ def cheapen(problem: Problem, bins: list[Bin], left: Ints) -> Ints:
     owner, items, _ = entries(bins)
     starts = np.searchsorted(owner, np.arange(len(bins)))
     packed = np.bitwise_and.reduceat(np.packbits(problem.reach, axis=1)[items], starts)
-    holds = np.unpackbits(packed, axis=1, count=len(problem.cost)).view(bool)
+    fits = np.unpackbits(packed, axis=1, count=len(problem.cost)).view(bool)
     for load, room in zip(loads_of(problem, bins).T, problem.room.T, strict=True):
-        holds &= load[:, None] <= room
+        fits &= load[:, None] <= room
     columns = np.array([each.column for each in bins])
     for uses in problem.uses.T:
-        holds &= uses <= uses[columns, None]
-    columns = np.where(holds, problem.cost, np.inf).argmin(axis=1)
+        fits &= uses <= uses[columns, None]
+    columns = np.where(fits, problem.cost, np.inf).argmin(axis=1)
     for each, column in zip(bins, columns.tolist(), strict=True):
         each.column = column
     return np.asarray(left - problem.uses[columns].sum(axis=0))

@@ -35,7 +35,7 @@ class Master:
         self._stand_ins = self._add_stand_ins()
         self._known: set[bytes] = set()
         self._prices: Floats | None = None
-        self.slots = np.zeros((0, len(shapes.size)))  # [variable, shape]
+        self.places = np.zeros((0, len(shapes.size)))  # [variable, shape]
         self.columns = np.zeros(0, np.int64)  # [variable]
 
     def _add_stand_ins(self) -> int:
@@ -138,10 +138,10 @@ class Master:
     def _starting_points(self, value: Floats, cost: Floats) -> tuple[Floats, Ints]:
         """Each column empty, each with its best known pattern, and each row in a few columns."""
         shapes, every = self._shapes, np.arange(len(cost))
-        known = self.slots @ value.T
-        for load, room in zip((self.slots @ shapes.size).T, shapes.room.T, strict=True):
+        known = self.places @ value.T
+        for load, room in zip((self.places @ shapes.size).T, shapes.room.T, strict=True):
             known *= load[:, None] <= room
-        kept = self.slots[known.argmax(axis=0)] * (value > 0) * (known.max(axis=0)[:, None] > 0)
+        kept = self.places[known.argmax(axis=0)] * (value > 0) * (known.max(axis=0)[:, None] > 0)
         count = min(max(_STARTS // self._rows, 1), _COLUMNS_A_ROW)
         first = self._draws(self._rows) ** 2 * 2 * _COLUMNS_A_ROW
         rows, columns = self._suited(cost, first.astype(np.int64), count)
@@ -192,6 +192,6 @@ class Master:
             uses = self._shapes.uses[columns[fresh]] / self._scale
             cost = self._shapes.cost[columns[fresh]]
             self._program.add_columns(cost, np.concatenate([entries[fresh], uses], axis=1))
-            self.slots = np.concatenate([self.slots, patterns[fresh]])
+            self.places = np.concatenate([self.places, patterns[fresh]])
             self.columns = np.append(self.columns, columns[fresh])
         return bool(fresh)

@@ -8,7 +8,7 @@ from tenon_model.plan import Effort
 from tenon_solver.bits import Floats, Ints
 from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.local_search import improve
-from tenon_solver.packing.lp_rounding import cheapen, pack_fluid
+from tenon_solver.packing.lp_rounding import cheapen, pack_by_rounding
 from tenon_solver.packing.patterns import pack_patterns
 from tenon_solver.packing.problem import Bin, Problem, cost_of, entries
 
@@ -41,24 +41,24 @@ def pack(problem: Problem, work: Work) -> list[Bin]:
     cover = Cover(problem, count)
     fleet = cover.solve(cover.demand, problem.cost, problem.left)
     if fleet is None:
-        return pack_fluid(problem, count, problem.left)
-    floor, nodes, prices = float(fleet @ problem.cost), float(fleet.sum()), cover.pod_prices()
+        return pack_by_rounding(problem, count, problem.left)
+    bound, nodes, prices = float(fleet @ problem.cost), float(fleet.sum()), cover.pod_prices()
     crowd = count.sum() / nodes
     suits_patterns = nodes >= _NODES_FOR_PATTERNS and crowd <= _MANY_PODS_A_NODE
     found = []
     if not suits_patterns or crowd > _FEW_PODS_A_NODE or nodes < 10 * _NODES_FOR_PATTERNS:
-        found.append(pack_fluid(problem, count, problem.left, cover))
-    if suits_patterns and not any(cost_of(problem, each) <= floor * _NEAR_ENOUGH for each in found):
+        found.append(pack_by_rounding(problem, count, problem.left, cover))
+    if suits_patterns and not any(cost_of(problem, each) <= bound * _NEAR_ENOUGH for each in found):
         found.append(_by_patterns(problem, count, nodes, prices, work.pricing_rounds))
     bins = min(found, key=lambda each: (-_pods(each), cost_of(problem, each)))
-    return _polished(problem, bins, prices, floor, work.search_steps)
+    return _polished(problem, bins, prices, bound, work.search_steps)
 
 
 def _by_patterns(
     problem: Problem, count: Ints, nodes: float, prices: Floats, rounds: int
 ) -> list[Bin]:
     bins, rest = pack_patterns(problem, count, nodes, prices, rounds)
-    return bins + pack_fluid(problem, rest, cheapen(problem, bins, problem.left))
+    return bins + pack_by_rounding(problem, rest, cheapen(problem, bins, problem.left))
 
 
 def _pods(bins: list[Bin]) -> int:
@@ -66,11 +66,11 @@ def _pods(bins: list[Bin]) -> int:
 
 
 def _polished(
-    problem: Problem, bins: list[Bin], prices: Floats, floor: float, steps: int
+    problem: Problem, bins: list[Bin], prices: Floats, bound: float, steps: int
 ) -> list[Bin]:
     """Searches among the most wasteful nodes: all of them, if the plan is small."""
     total = cost_of(problem, bins)
-    if not bins or total <= floor * 1.001:
+    if not bins or total <= bound * 1.001:
         return bins
     owner, items, counts = entries(bins)
     columns: Ints = np.array([each.column for each in bins])
@@ -82,6 +82,6 @@ def _polished(
     part = [each for index, each in enumerate(bins) if index in chosen]
     rest = [each for index, each in enumerate(bins) if index not in chosen]
     left = (problem.left - problem.uses[columns].sum(axis=0)).tolist()
-    at_stake = min(total - floor, waste[order].sum()) / total
+    at_stake = min(total - bound, waste[order].sum()) / total
     steps = int(steps * min(at_stake / _WASTE_WORTH_ALL_STEPS, 1) * min(_pods(part) / 40, 3) ** 0.7)
-    return rest + improve(problem, part, left, steps, floor * 1.001 - cost_of(problem, rest))
+    return rest + improve(problem, part, left, steps, bound * 1.001 - cost_of(problem, rest))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tenon_solver.bits import Floats, Ints
-from tenon_solver.packing.assign import Dealer
+from tenon_solver.packing.assign import Assigner
 from tenon_solver.packing.free_room import first_come
 from tenon_solver.packing.master import Master
 from tenon_solver.packing.problem import Bin, Problem
@@ -34,7 +34,7 @@ def pack_patterns(
         if (bought := rough.optimise(rounds)) is not None:
             used = np.flatnonzero(bought > 1e-9)
             pattern, column = np.nonzero(rough.columns[used, None] == problem.family)
-            master.adopt(rough.slots[used[pattern]], column)
+            master.adopt(rough.places[used[pattern]], column)
             enough = float(bought @ merged.cost[rough.columns]) * _PRICE_OF_ZONES
             bought = master.optimise(rounds // 4, enough)
     if bought is None:
@@ -42,34 +42,34 @@ def pack_patterns(
     variables = np.repeat(np.arange(len(bought)), np.floor(bought + 1e-6).astype(np.int64))
     if not len(variables):
         return [], count
-    dealer = Dealer(problem, master.columns[variables], count)
-    _fill_slots(
-        dealer, shapes, master.slots[variables].T.astype(np.int64, order="C"), master.loans()
+    assigner = Assigner(problem, master.columns[variables], count)
+    _fill_places(
+        assigner, shapes, master.places[variables].T.astype(np.int64, order="C"), master.loans()
     )
-    dealer.deal_anywhere(dealer.largest_first())
-    return dealer.bins(), dealer.left
+    assigner.assign_best_fit(assigner.largest_first())
+    return assigner.bins(), assigner.left
 
 
-def _fill_slots(
-    dealer: Dealer, shapes: Shapes, slots: Ints, loans: list[tuple[int, int, float]]
+def _fill_places(
+    assigner: Assigner, shapes: Shapes, places: Ints, loans: list[tuple[int, int, float]]
 ) -> None:
-    """`slots` is [shape, node]. Larger shapes go first, and their most particular items."""
-    problem = dealer.problem
+    """`places` is [shape, node]. Larger shapes go first, and their most particular items."""
+    problem = assigner.problem
     choices = shapes.row_reach.sum(axis=1)[shapes.row_of]
-    counters = [-len(problem.takes[item]) for item in shapes.items.tolist()]
+    counters = [-len(problem.increments[item]) for item in shapes.items.tolist()]
     order = np.lexsort((counters, choices))
     for shape in np.lexsort(-shapes.size.T).tolist():
-        nodes = slots[shape].nonzero()[0]
-        free = slots[shape][nodes]
+        nodes = places[shape].nonzero()[0]
+        free = places[shape][nodes]
         for item in shapes.items[order[shapes.shape_of[order] == shape]].tolist():
-            fits = np.minimum(dealer.fits(item, nodes), free)
-            chosen, counts = first_come(fits, _fullest_first(fits, free), dealer.left[item])
+            fits = np.minimum(assigner.fits(item, nodes), free)
+            chosen, counts = first_come(fits, _fullest_first(fits, free), assigner.left[item])
             free[chosen] -= counts
-            dealer.put(item, nodes[chosen], counts)
+            assigner.put(item, nodes[chosen], counts)
         for _, borrower, amount in (each for each in loans if each[0] == shape):
             chosen, counts = first_come(free, free.nonzero()[0], math.ceil(amount))
             free[chosen] -= counts
-            slots[borrower, nodes[chosen]] += counts
+            places[borrower, nodes[chosen]] += counts
 
 
 def _fullest_first(fits: Ints, free: Ints) -> Ints:

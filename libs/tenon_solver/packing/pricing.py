@@ -61,8 +61,8 @@ class Swapper:
     def better(self, pattern: Floats, room: Floats, most: int) -> Iterator[Floats]:
         """Up to `most` patterns that are worth more, best first."""
         counts = np.append(pattern, 2)
-        held = counts.nonzero()[0][-_MOST_REMOVED_SHAPES - 1 :]
-        first, second = _pairs(held)
+        present = counts.nonzero()[0][-_MOST_REMOVED_SHAPES - 1 :]
+        first, second = _pairs(present)
         possible = (first != second) | (counts[first] > 1)
         first, second = first[possible], second[possible]
         free = room - pattern @ self._size[:-1] + self._size[first] + self._size[second]

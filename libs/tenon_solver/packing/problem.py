@@ -22,7 +22,7 @@ class Swap(NamedTuple):
 class Problem:
     size: Ints  # [item, resource]
     count: Ints  # [item]
-    takes: list[tuple[int, ...]]  # [item]: the counters that each pod adds one to.
+    increments: list[tuple[int, ...]]  # [item]: the counters that each pod adds one to.
     caps: Sequence[int]  # [counter]
     allowed: Bools  # [item, column]
     room: Ints  # [column, resource]
@@ -33,10 +33,10 @@ class Problem:
 
     def __post_init__(self) -> None:
         self.most: Ints = fit_counts(self.size, self.room) * self.allowed  # [item, column]
-        for item, takes in enumerate(self.takes):
-            if takes:
+        for item, increments in enumerate(self.increments):
+            if increments:
                 row = self.most[item]
-                np.minimum(row, min(self.caps[counter] for counter in takes), out=row)
+                np.minimum(row, min(self.caps[counter] for counter in increments), out=row)
         self.reach: Bools = self.most > 0
         self.bulk: Floats = self.size @ self._rates()  # [item]: roughly what one pod costs.
 
@@ -88,7 +88,7 @@ def cost_of(problem: Problem, bins: Sequence[Bin]) -> float:
     return float(problem.cost[[each.column for each in bins]].sum())
 
 
-def holds_all(problem: Problem, bins: Sequence[Bin]) -> bool:
+def places_all(problem: Problem, bins: Sequence[Bin]) -> bool:
     """Whether every pod that some column can hold is in a bin."""
     pods = sum(sum(each.items.values()) for each in bins)
     return pods == int(problem.count[problem.reach.any(axis=1)].sum())

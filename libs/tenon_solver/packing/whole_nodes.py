@@ -12,15 +12,15 @@ _FLEETS_KEPT = 400
 _MOST_OF_A_COLUMN = 200  # In a larger plan, whole nodes add next to nothing to the bound.
 
 
-def whole_node_floor(held: Floats, need: Floats, price: Floats, ceiling: float) -> float:
-    """No whole nodes that meet every row cost less than this. `held` is [row, column]."""
+def whole_node_bound(supply: Floats, need: Floats, price: Floats, ceiling: float) -> float:
+    """No whole nodes that meet every row cost less than this. `supply` is [row, column]."""
     columns = np.flatnonzero(price < ceiling)
     if not len(columns):
         return ceiling
     if ceiling > _MOST_OF_A_COLUMN * price[columns].min():
         return 0.0
     columns = columns[np.argsort(-price[columns], kind="stable")]
-    shares, price = (held[:, columns] / need[:, None]).T, price[columns]  # [column, row]
+    shares, price = (supply[:, columns] / need[:, None]).T, price[columns]  # [column, row]
     # The least that a whole row can cost, from each column on; after the last, nothing can be had.
     rates = np.minimum.accumulate((price[:, None] / np.maximum(shares, 1e-12))[::-1])[::-1]
     rates = np.concatenate([rates[1:], np.full((1, len(need)), 1e12)])
@@ -32,10 +32,10 @@ def whole_node_floor(held: Floats, need: Floats, price: Floats, ceiling: float) 
         cost, unmet = costs[fleet, count], unmet[fleet] - count[:, None] * share
         rest = ((unmet - 1e-9) * rate).max(axis=1, initial=0)
         ceiling = min(ceiling, float(cost[rest == 0].min(initial=ceiling)))
-        floors = cost + rest
-        if np.count_nonzero(floors < ceiling) > _FLEETS_KEPT:
-            ceiling = float(np.partition(floors, _FLEETS_KEPT)[_FLEETS_KEPT])
-        cost, unmet = cost[floors < ceiling], unmet[floors < ceiling]
+        bounds = cost + rest
+        if np.count_nonzero(bounds < ceiling) > _FLEETS_KEPT:
+            ceiling = float(np.partition(bounds, _FLEETS_KEPT)[_FLEETS_KEPT])
+        cost, unmet = cost[bounds < ceiling], unmet[bounds < ceiling]
         if not len(cost):
             break
     return ceiling

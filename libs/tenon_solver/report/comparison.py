@@ -8,7 +8,7 @@ from tenon_model.report import Change, FleetTotals, PlanReport, TypeChange
 from tenon_model.snapshot import Snapshot
 
 
-class Fleet:
+class PricedFleet:
     """What would run once a plan for this snapshot had been carried out."""
 
     def __init__(self, snapshot: Snapshot, report: PlanReport) -> None:
@@ -17,10 +17,10 @@ class Fleet:
         catalog = Prices(snapshot.setup)
         for node in snapshot.nodes:
             if catalog.pool_of(node) and node.name not in given_up:
-                kind, sale = (
+                instance_type, capacity_type = (
                     node.labels.get(key, "") for key in (labels.INSTANCE_TYPE, labels.CAPACITY_TYPE)
                 )
-                self.prices[kind, sale].append(catalog.of(node) or 0.0)
+                self.prices[instance_type, capacity_type].append(catalog.of(node) or 0.0)
         for claim in report.node_claims:
             self.prices[claim.instance_type, claim.capacity_type].append(claim.price_per_hour)
         self.totals = FleetTotals(
@@ -30,17 +30,17 @@ class Fleet:
         )
 
 
-def change_between(before: Fleet, after: Fleet) -> Change:
-    kinds = []
+def change_between(before: PricedFleet, after: PricedFleet) -> Change:
+    instance_types = []
     for key in sorted(before.prices.keys() | after.prices.keys()):
         old, new = before.prices.get(key, []), after.prices.get(key, [])
         dollars = round(sum(new) - sum(old), 10) + 0.0  # Never a negative zero.
         if len(old) != len(new) or dollars:
-            kinds.append(TypeChange(*key, len(old), len(new), dollars))
+            instance_types.append(TypeChange(*key, len(old), len(new), dollars))
     return Change(
         nodes=after.totals.nodes - before.totals.nodes,
         price_per_hour=round(after.totals.price_per_hour - before.totals.price_per_hour, 10) + 0.0,
         before=before.totals,
         after=after.totals,
-        instance_types=sorted(kinds, key=lambda each: -abs(each.price_per_hour)),
+        instance_types=sorted(instance_types, key=lambda each: -abs(each.price_per_hour)),
     )

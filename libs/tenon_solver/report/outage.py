@@ -40,12 +40,17 @@ def without_zones(snapshot: Snapshot, zones: Collection[str]) -> Snapshot:
 
 
 def _unsold(catalog: Catalog, zones: Collection[str]) -> Catalog:
-    kinds = (
-        replace(kind, offerings=tuple(each for each in kind.offerings if each.zone not in zones))
-        for kind in catalog.instance_types
+    instance_types = (
+        replace(
+            instance_type,
+            offerings=tuple(each for each in instance_type.offerings if each.zone not in zones),
+        )
+        for instance_type in catalog.instance_types
     )
     return replace(
         catalog,
         zones=tuple(zone for zone in catalog.zones if zone.name not in zones),
-        instance_types=tuple(kind for kind in kinds if kind.offerings),
+        instance_types=tuple(
+            instance_type for instance_type in instance_types if instance_type.offerings
+        ),
     )

@@ -5,31 +5,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tenon_solver.cluster.candidates import Size
-from tenon_solver.draft.plan_draft import Host
-from tenon_solver.search.host_counters import Lot, Quota
+from tenon_solver.draft.plan_draft import DraftNode
+from tenon_solver.search.host_counters import PodBatch, SpreadCounts
 
 
 @dataclass(eq=False, slots=True)
 class Item:
     size: Size
-    sites: int
-    takes: tuple[int, ...]
-    shuns: tuple[int, ...]
+    candidates: int
+    increments: tuple[int, ...]
+    must_be_zero: tuple[int, ...]
     weight: int
     evenly: bool
     priority: int
-    quota: Quota | None
+    spread: SpreadCounts | None
     domain: str
     count: int = 0  # Still to place.
-    lots: list[Lot] = field(default_factory=list)
-    hosts: list[Host] = field(default_factory=list)
+    batches: list[PodBatch] = field(default_factory=list)
+    nodes: list[DraftNode] = field(default_factory=list)
 
     def may_give(self, sibling: "Item") -> bool:
-        assert self.quota
-        counts = dict(self.quota.counts)
-        counts[self.domain] -= 1
-        counts[sibling.domain] += 1
-        return max(counts.values()) - min(counts.values()) <= self.quota.max_skew
+        assert self.spread
+        per_domain = dict(self.spread.per_domain)
+        per_domain[self.domain] -= 1
+        per_domain[sibling.domain] += 1
+        return max(per_domain.values()) - min(per_domain.values()) <= self.spread.max_skew
 
     def give(self, sibling: "Item", count: int = 1) -> None:
         """Pins some waiting pods to the sibling's domain instead."""
@@ -37,40 +37,42 @@ class Item:
         sibling.resize(count)
 
     def resize(self, change: int) -> None:
-        assert self.quota
+        assert self.spread
         self.count += change
-        self.lots[0].count += change
-        self.quota.counts[self.domain] += change
+        self.batches[0].count += change
+        self.spread.per_domain[self.domain] += change
 
-    def hand_back(self) -> list[Lot]:
+    def hand_back(self) -> list[PodBatch]:
         """Shares the hosts out among the lots. Those that can give way are served last."""
         start = 0
         if self.count:
-            self.lots.sort(key=lambda lot: len(lot.wants))
-        for lot in self.lots:
-            hosts = self.hosts[start : start + lot.count]
-            lot.hosts += hosts
-            lot.count -= len(hosts)
-            start += len(hosts)
-        return self.lots
+            self.batches.sort(key=lambda batch: len(batch.constraints))
+        for batch in self.batches:
+            nodes = self.nodes[start : start + batch.count]
+            batch.nodes += nodes
+            batch.count -= len(nodes)
+            start += len(nodes)
+        return self.batches
 
 
-def items_of(lots: Iterable[Lot]) -> list[Item]:
+def items_of(batches: Iterable[PodBatch]) -> list[Item]:
     items: dict[object, Item] = {}
-    for lot in lots:
-        if lot.count or lot.quota:
-            pods, wants = lot.pods, lot.wants[0]
-            key = pods.size, wants, pods.priority, lot.quota
+    for batch in batches:
+        if batch.count or batch.spread:
+            pods, constraints = batch.pods, batch.constraints[0]
+            key = pods.size, constraints, pods.priority, batch.spread
             if (item := items.get(key)) is None:
-                item = items[key] = Item(pods.size, *wants, pods.priority, lot.quota, lot.domain)
-            item.count += lot.count
-            item.lots.append(lot)
+                item = items[key] = Item(
+                    pods.size, *constraints, pods.priority, batch.spread, batch.domain
+                )
+            item.count += batch.count
+            item.batches.append(batch)
     return list(items.values())
 
 
-def by_quota(items: Sequence[Item]) -> dict[Quota, list[Item]]:
-    siblings: dict[Quota, list[Item]] = defaultdict(list)
+def by_spread(items: Sequence[Item]) -> dict[SpreadCounts, list[Item]]:
+    siblings: dict[SpreadCounts, list[Item]] = defaultdict(list)
     for item in items:
-        if item.quota:
-            siblings[item.quota].append(item)
+        if item.spread:
+            siblings[item.spread].append(item)
     return siblings

@@ -7,36 +7,36 @@ import numpy as np
 from tenon_model import labels
 from tenon_model.plan import SolveOptions
 from tenon_solver.bits import Bools, Floats, Ints, from_flags, to_flags
-from tenon_solver.cluster.candidates import Sites
-from tenon_solver.draft.offer_selector import Buyer
-from tenon_solver.packing.columns import Shop, in_units, variety
+from tenon_solver.cluster.candidates import Candidates
+from tenon_solver.draft.offer_selector import OfferSelector
+from tenon_solver.packing.columns import ProblemBuilder, in_units, variety
 from tenon_solver.packing.cover import rough_fleet
-from tenon_solver.packing.limits import Turn, pack_within_limits
+from tenon_solver.packing.limits import ServingOrder, pack_within_limits
 from tenon_solver.packing.pack import Work, pack, work_for
-from tenon_solver.packing.problem import Bin, Problem, Swap, holds_all
-from tenon_solver.search.items import Item, by_quota
+from tenon_solver.packing.problem import Bin, Problem, Swap, places_all
+from tenon_solver.search.items import Item, by_spread
 from tenon_solver.search.spot import spot_limits
 
 _OPTIONS_WANTED = 5
 _FEW_OPTIONS_PENALTY = 1.008  # Under 1%, so keeping five options never costs more than that.
 
 
-class Order:
+class TierPurchase:
     def __init__(
         self,
-        sites: Sites,
-        buyer: Buyer,
+        candidates: Candidates,
+        selector: OfferSelector,
         caps: Sequence[int],
         items: list[Item],
         offers: int,
         *,
-        crowded: bool,
+        maximize_pods: bool,
     ) -> None:
-        self._crowded = crowded
-        self._sites, self._buyer, self._caps = sites, buyer, caps
-        self._market = sites.market
+        self._maximize_pods = maximize_pods
+        self._candidates, self._selector, self._caps = candidates, selector, caps
+        self._offer_index = candidates.offer_index
         self._items = items
-        self._offers = offers & self._market.workable & self._needed(items, offers)
+        self._offers = offers & self._offer_index.fitting_daemons & self._needed(items, offers)
 
     def place(
         self, left: Ints, lighter: int, options: SolveOptions
@@ -58,52 +58,55 @@ class Order:
         self, items: list[Item], left: Ints, lighter: int, spot_share: float, work: Work
     ) -> tuple[Problem, Ints, list[Bin]]:
         """Limits widen the problem, so they are brought in only if they would be broken."""
-        shop, uses = self._shop(items), self._buyer.ledger.uses
-        problem, offers = shop.problem(uses[:, :0], left[:0])
+        builder, uses = self._builder(items), self._selector.limits.uses
+        problem, offers = builder.problem(uses[:, :0], left[:0])
         fleet = rough_fleet(problem)
         if (fleet @ uses[offers] <= left).all():
-            shares = spot_limits(shop, self._market, spot_share, offers, fleet)
+            shares = spot_limits(builder, self._offer_index, spot_share, offers, fleet)
             if shares is not None:
                 problem, offers = shares
             bins = pack(problem, work)
             within = (uses[offers[[each.column for each in bins]]].sum(axis=0) <= left).all()
-            if within and (shares is None or holds_all(problem, bins)):
+            if within and (shares is None or places_all(problem, bins)):
                 return problem, offers, bins
-        problem, offers = shop.problem(uses, left.copy())
-        turns = [Turn(-item.priority * self._crowded, bool(item.sites & lighter)) for item in items]
+        problem, offers = builder.problem(uses, left.copy())
+        turns = [
+            ServingOrder(-item.priority * self._maximize_pods, bool(item.candidates & lighter))
+            for item in items
+        ]
         return problem, offers, pack_within_limits(problem, turns, work)
 
     def _needed(self, items: list[Item], offers: int) -> int:
         """Metal and accelerator types are bought only where no ordinary type holds a pod."""
-        needed = ordinary = self._market.ordinary
+        needed = ordinary = self._offer_index.ordinary
         for item in items if offers & ~ordinary else ():
-            holders = item.sites & offers & self._sites.holding(item.size)
-            needed |= 0 if holders & ordinary else holders
+            fitting = item.candidates & offers & self._candidates.fitting(item.size)
+            needed |= 0 if fitting & ordinary else fitting
         return needed
 
     def _independent(self) -> list[list[Item]]:
         """Groups of items that share no offer, and so can be packed apart."""
-        masks = dict.fromkeys(item.sites & self._offers for item in self._items)
-        if any(item.quota for item in self._items):
+        masks = dict.fromkeys(item.candidates & self._offers for item in self._items)
+        if any(item.spread for item in self._items):
             return [self._items]
         unions: list[int] = []
         for mask in masks:
             touching = [each for each in unions if each & mask]
             unions = [each for each in unions if not each & mask] + [mask | sum(touching)]
-        return [[item for item in self._items if item.sites & union] for union in unions]
+        return [[item for item in self._items if item.candidates & union] for union in unions]
 
-    def _shop(self, items: list[Item]) -> Shop:
+    def _builder(self, items: list[Item]) -> ProblemBuilder:
         masks: dict[int, int] = {}
-        mask_of = [masks.setdefault(item.sites & self._offers, len(masks)) for item in items]
-        admits = np.array([to_flags(mask, self._market.size) for mask in masks])
+        mask_of = [masks.setdefault(item.candidates & self._offers, len(masks)) for item in items]
+        admits = np.array([to_flags(mask, self._offer_index.size) for mask in masks])
         offers = np.flatnonzero(admits.any(axis=0))
         size = np.array([item.size for item in items], np.int64)
         count = np.array([item.count for item in items], np.int64)
-        size, room = in_units(size, self._sites.offer_room()[offers], count)
-        return Shop(
+        size, room = in_units(size, self._candidates.offer_room()[offers], count)
+        return ProblemBuilder(
             size=size,
             count=count,
-            takes=[item.takes for item in items],
+            increments=[item.increments for item in items],
             caps=self._caps,
             mask_of=mask_of,
             offers=offers,
@@ -114,47 +117,50 @@ class Order:
         )
 
     def _costs(self, offers: Ints, room: Ints) -> Floats:
-        price = self._market.offers.price[offers]
-        options = variety(room, self._market.offers.column(labels.INSTANCE_TYPE).codes[offers])
+        price = self._offer_index.offers.price[offers]
+        options = variety(room, self._offer_index.offers.column(labels.INSTANCE_TYPE).codes[offers])
         charged: Floats = price * np.where(options < _OPTIONS_WANTED, _FEW_OPTIONS_PENALTY, 1)
-        return charged + self._buyer.node_charge
+        return charged + self._selector.node_charge
 
     def _keeping_min_values(
         self, admits: Bools, offers: Ints, room: Ints, items: list[Item], mask_of: list[int]
     ) -> Bools:
         """Drops the offers that, if filled, would leave too few others to fall back to."""
-        market = self._market
-        for bits, wanted in self._buyer.varied_lines:
-            in_line = to_flags(bits, market.size)[offers]
+        offer_index = self._offer_index
+        for bits, wanted in self._selector.with_min_values:
+            in_variant = to_flags(bits, offer_index.size)[offers]
             for index, mask in enumerate(admits):
-                if not len(rows := np.flatnonzero(mask & in_line)):
+                if not len(rows := np.flatnonzero(mask & in_variant)):
                     continue
                 safe = np.ones(len(rows), bool)
                 for key, least in wanted.items():
                     safe &= (
-                        variety(room[rows], market.offers.column(key).codes[offers[rows]]) >= least
+                        variety(room[rows], offer_index.offers.column(key).codes[offers[rows]])
+                        >= least
                     )
-                if self._buyer.strict or self._all_fit(items, mask_of, index, offers[rows[safe]]):
+                if self._selector.strict or self._all_fit(
+                    items, mask_of, index, offers[rows[safe]]
+                ):
                     mask[rows[~safe]] = False
         return admits
 
     def _all_fit(self, items: list[Item], mask_of: list[int], mask: int, offers: Ints) -> bool:
-        flags = np.zeros(self._market.size, bool)
+        flags = np.zeros(self._offer_index.size, bool)
         flags[offers] = True
         bits = from_flags(flags)
         sizes = (item.size for item, index in zip(items, mask_of, strict=True) if index == mask)
-        return all(bits & self._sites.holding(size) for size in sizes)
+        return all(bits & self._candidates.fitting(size) for size in sizes)
 
 
 def _swaps(items: list[Item]) -> list[Swap]:
     index = {item: n for n, item in enumerate(items)}
     swaps = []
-    for quota, siblings in by_quota(items).items():
+    for spread, siblings in by_spread(items).items():
         by_domain = {item.domain: index[item] for item in siblings}
-        counts = list(quota.counts.values())
-        if max(counts) - min(counts) <= quota.max_skew:
+        counts = list(spread.per_domain.values())
+        if max(counts) - min(counts) <= spread.max_skew:
             swaps.append(
-                Swap([by_domain.get(each) for each in quota.counts], counts, quota.max_skew)
+                Swap([by_domain.get(each) for each in spread.per_domain], counts, spread.max_skew)
             )
     return swaps
 

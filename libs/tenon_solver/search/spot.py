@@ -8,8 +8,8 @@ import numpy as np
 
 from tenon_model.quantity import CPU
 from tenon_solver.bits import Floats, Ints, to_flags
-from tenon_solver.offers.index import SPOT_NODES_TO_DIVERSIFY, Market
-from tenon_solver.packing.columns import Shop
+from tenon_solver.offers.index import SPOT_NODES_TO_DIVERSIFY, OfferIndex
+from tenon_solver.packing.columns import ProblemBuilder
 from tenon_solver.packing.cover import rough_fleet
 from tenon_solver.packing.problem import Problem
 
@@ -18,29 +18,30 @@ _MARGIN = 0.97  # The fleet that is bought may have fewer CPUs than the one that
 
 
 def spot_limits(
-    shop: Shop, market: Market, share: float, offers: Ints, fleet: Floats
+    builder: ProblemBuilder, offer_index: OfferIndex, share: float, offers: Ints, fleet: Floats
 ) -> tuple[Problem, Ints] | None:
     """The problem again, with limits on crowded markets; None if it needs none or none will do."""
-    is_spot = to_flags(market.spot, market.size)
+    is_spot = to_flags(offer_index.spot, offer_index.size)
     if share >= 1 or fleet[is_spot[offers]].sum() < SPOT_NODES_TO_DIVERSIFY * 0.7:
         return None
     # On-demand nodes are no answer to a crowded market, unless the fleet has them anyway.
-    listed = is_spot[shop.offers] | bool(fleet[~is_spot[offers]].any())
-    cpus, limited, found = market.capacity(CPU) * is_spot, dict[int, Ints](), None
+    listed = is_spot[builder.offers] | bool(fleet[~is_spot[offers]].any())
+    cpus, limited, found = offer_index.capacity(CPU) * is_spot, dict[int, Ints](), None
     for _ in range(_ROUNDS):
         most = share * _MARGIN * (fleet @ cpus[offers])
-        markets = {market.same_market(offer) for offer in offers[fleet > 0].tolist()}
+        markets = {offer_index.same_market(offer) for offer in offers[fleet > 0].tolist()}
         uses = {
-            bits: to_flags(bits, market.size) * cpus for bits in sorted(markets - limited.keys())
+            bits: to_flags(bits, offer_index.size) * cpus
+            for bits in sorted(markets - limited.keys())
         }
         crowded = {bits: each for bits, each in uses.items() if fleet @ each[offers] > most * 0.9}
         if not crowded:
             break
         limited |= crowded
         left = np.full(len(limited), int(most))
-        problem, offers = shop.problem(np.stack(list(limited.values()), axis=1), left, listed)
+        problem, offers = builder.problem(np.stack(list(limited.values()), axis=1), left, listed)
         fleet = rough_fleet(problem)
-        if not fleet.any() or (shop.count * ~problem.reach.any(axis=1)).any():
+        if not fleet.any() or (builder.count * ~problem.reach.any(axis=1)).any():
             break
         found = problem, offers
     return found

@@ -146,7 +146,7 @@ def plan(
         from tenon_cli.plan.inputs import Case, Cases, print_baseline_notes, print_notes
         from tenon_manifests.errors import InputError
         from tenon_manifests.files import sources_in
-        from tenon_solver.report.comparison import Fleet, change_between
+        from tenon_solver.report.comparison import PricedFleet, change_between
         from tenon_solver.report.plan_report import plan_report
 
         try:
@@ -175,7 +175,7 @@ def plan(
             before = (
                 (old.snapshot, solved(old.snapshot)) if isinstance(old, Case) else (as_it_is, old)
             )
-            report.change = change_between(Fleet(*before), Fleet(snapshot, report))
+            report.change = change_between(PricedFleet(*before), PricedFleet(snapshot, report))
         gc.freeze()  # Or the first collection would walk all that was just built.
     print_notes(loaded, snapshot.pending)
     if baseline and isinstance(old, Case):

@@ -167,9 +167,9 @@ def a_wasteful_cluster(**pool):
 @pytest.mark.parametrize("budget", [0, 1, 3])
 def test_a_live_move_fits_the_budget_and_starts_with_the_best_paying_node(budget):
     cluster = a_wasteful_cluster()
-    before = {name: dict(member.used) for name, member in cluster.members.items()}
-    move = best_move(cluster, list(cluster.members), {"default": budget}, USUAL).move
-    assert {name: member.used for name, member in cluster.members.items()} == before
+    before = {name: dict(state.used) for name, state in cluster.nodes.items()}
+    move = best_move(cluster, list(cluster.nodes), {"default": budget}, USUAL).move
+    assert {name: state.used for name, state in cluster.nodes.items()} == before
     assert (move is None) == (budget == 0)
     if move:
         assert "n00" in move.nodes

@@ -5,7 +5,7 @@ import pytest
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import PodGroup
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.consolidation.fleet_bound import fleet_floor
+from tenon_solver.consolidation.fleet_bound import fleet_lower_bound
 from tenon_solver.solve import solve
 from tests.libs.solver.planning import (
     LADDER,
@@ -21,7 +21,7 @@ from tests.libs.solver.random_clusters import Maker
 
 
 def floor_of(objects, catalog=LADDER):
-    return fleet_floor(Cluster.of(snapshot_of(objects, catalog)))
+    return fleet_lower_bound(Cluster.of(snapshot_of(objects, catalog)))
 
 
 def on(node, count, cpu="1"):
@@ -65,6 +65,6 @@ def test_no_fresh_plan_for_the_same_pods_gets_under_the_floor():
         pods = [PodGroup(each.shape, [each.pod]) for each in snapshot.running]
         fresh = solve(Cluster(snapshot.setup), pods, SolveOptions(effort="fast"))
         if not fresh.unschedulable:
-            floors.append(fleet_floor(Cluster.of(snapshot)))
+            floors.append(fleet_lower_bound(Cluster.of(snapshot)))
             assert floors[-1] <= sum(each.price_per_hour for each in fresh.claims) + 1e-9, seed
     assert sum(map(bool, floors)) >= 10

@@ -11,7 +11,7 @@ from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.pack import pack, work_for
 from tenon_solver.packing.problem import Problem, cost_of
 from tenon_solver.packing.split import smooth_split
-from tenon_solver.packing.whole_nodes import whole_node_floor
+from tenon_solver.packing.whole_nodes import whole_node_bound
 
 
 def a_problem(seed, items, pods, largest):
@@ -23,7 +23,7 @@ def a_problem(seed, items, pods, largest):
     return Problem(
         size=np.array(size),
         count=np.array([random.randint(1, pods) for _ in range(items)]),
-        takes=[(item % 2,) if random.random() < 0.2 else () for item in range(items)],
+        increments=[(item % 2,) if random.random() < 0.2 else () for item in range(items)],
         caps=[1, 3],
         allowed=np.array([[random.random() < 0.9 for _ in room] for _ in range(items)]),
         room=room[order],
@@ -47,12 +47,15 @@ def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_floor(
         assert (load <= problem.room[each.column]).all()
         assert all(problem.allowed[item, each.column] for item in each.items)
         for counter, cap in enumerate(problem.caps):
-            assert sum(n for item, n in each.items.items() if counter in problem.takes[item]) <= cap
+            assert (
+                sum(n for item, n in each.items.items() if counter in problem.increments[item])
+                <= cap
+            )
         held[list(each.items)] += list(each.items.values())
     assert (held == problem.count).all()
     cover = Cover(problem, problem.count)
     cover.solve(cover.demand, problem.cost)
-    floor = cover.floor(cover.demand, problem.cost)
+    floor = cover.bound(cover.demand, problem.cost)
     assert floor <= cost_of(problem, bins) + 1e-9
     assert cost_of(problem, bins) <= floor * 1.15 + problem.cost[2]
 
@@ -81,7 +84,7 @@ def test_the_whole_node_floor_is_the_cheapest_cover_when_few_fleets_exist(seed):
     held, price = random.uniform(0.1, 0.7, (3, 4)), random.uniform(1, 3, 4)
     fleets = np.array(list(product(range(11), repeat=4)))
     cheapest = (fleets @ price)[(fleets @ held.T >= 1).all(axis=1)].min()
-    assert whole_node_floor(held, np.ones(3), price, cheapest * 1.3) == pytest.approx(cheapest)
+    assert whole_node_bound(held, np.ones(3), price, cheapest * 1.3) == pytest.approx(cheapest)
 
 
 def test_the_smooth_split_fills_groups_that_leave_it_little_choice():

@@ -54,10 +54,10 @@ def proposed():
 def judged(view, move=MOVE):
     cluster, mirror = SchedulingCluster(), Mirror(view)
     cluster.update(mirror.changes(1.0))
-    before = {name: dict(each.pods) for name, each in cluster.cluster.members.items()}
+    before = {name: dict(each.pods) for name, each in cluster.cluster.nodes.items()}
     why = arbiter.objection(view, move, 3.0, 1.0)
     why = why or cluster.objection(move.nodes, move.claims, move.landings, is_stale=True)
-    assert {name: each.pods for name, each in cluster.cluster.members.items()} == before
+    assert {name: each.pods for name, each in cluster.cluster.nodes.items()} == before
     return why
 
 
