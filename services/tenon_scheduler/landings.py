@@ -1,92 +1,25 @@
-"""Under Kubernetes, pods land where kube-scheduler puts them, and Nodes may differ from claims.
+"""Finds planned pods that have lost their place to a pod which kube-scheduler bound first.
 
-The plans follow. A planned pod whose place has been taken loses it, and is planned again.
+Such a pod is marked Evicted, with the reason `PlaceTaken`, and is planned again.
 """
 
 from collections import defaultdict
 from collections.abc import Container
 from time import monotonic, time
 
-import msgspec
-from msgspec.structs import replace
-
-from tenon_manifests.objects import karpenter
-from tenon_manifests.pools import seconds_of
-from tenon_model.messages import NodePhase
 from tenon_runtime.term import Term
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
-from tenon_state.instances import Launch
-from tenon_state.objects import Admission, Stored
 from tenon_state.plans import (
-    Lifetime,
-    NodeAmended,
-    NodeChanged,
-    NodeEntry,
     PlanRecord,
     PodEntry,
     PodsChanged,
 )
 from tenon_state.slice import Record
-from tenon_state.view import View
 
 PLACE_TAKEN = "PlaceTaken"
 _GRACE_SECONDS = 3.0  # For a binding that is on its way, before its pod's place is checked.
 _MOVED_SECONDS = 120.0
-
-
-def landing_step(
-    view: View, pod: str, admission: Admission, entry: PodEntry | None, stamp: Stamp
-) -> PodEntry | None:
-    """For a pod that the API server has on a node."""
-    host = view.plans.nodes.get(admission.node)
-    if host is None:
-        return None
-    if entry is not None and entry.node == admission.node:
-        if entry.status == "Evicted" and (admission.terminating or host.phase == "Draining"):
-            return None
-        was = (entry.status, entry.shape, entry.terminating)
-        if was == ("Bound", admission.shape, admission.terminating):
-            return None
-    return stamp.pod(pod, admission, "Bound", admission.node)
-
-
-def adoption_step(entry: NodeEntry, launch: Launch, stamp: Stamp) -> NodeChanged | None:
-    """A node that was somebody else's, or that Tenon had forgotten, becomes its own."""
-    if launch.node is None or launch.ended:
-        return None
-    phase: NodePhase = "Ready" if launch.phase == "Ready" else "Launched"
-    return stamp.phase(
-        entry, phase, node=launch.node, claimed_at=stamp.revision, price=launch.price
-    )
-
-
-def _lifetime(claim: Stored) -> Lifetime:
-    """A claim keeps the `expireAfter` and the grace period that it was made with."""
-    spec = msgspec.json.decode(claim.body, type=karpenter.NodeClaim).spec
-    try:
-        return Lifetime(*map(seconds_of, (spec.expire_after, spec.termination_grace_period)))
-    except ValueError:
-        return Lifetime(None, None)
-
-
-def observation_step(view: View, entry: NodeEntry) -> NodeAmended | None:
-    """What the Node says of itself takes the place of what its launch promised."""
-    stored = view.objects.get("NodeClaim", entry.node.name)
-    seen = stored.node if stored and view.capabilities.reports_nodes else None
-    if stored is None or seen is None or not seen.node_name or entry.phase == "Planned":
-        return None
-    node = replace(
-        seen,
-        closed=view.must_close(entry),
-        initialized=entry.node.initialized,
-        attach_limits=entry.node.attach_limits | seen.attach_limits,
-        template_hash=entry.node.template_hash,
-        drifted=entry.node.drifted,  # Once a claim is Tenon's, its condition is only an echo.
-    )
-    if node == entry.node and entry.lifetime:
-        return None
-    return NodeAmended(replace(entry, node=node, lifetime=entry.lifetime or _lifetime(stored)))
 
 
 class Stragglers:

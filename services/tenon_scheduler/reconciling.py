@@ -6,8 +6,8 @@ from tenon_runtime.term import Term
 from tenon_scheduler.slots import Vacancies
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
-from tenon_scheduler.transitions import (
-    NODE_NOT_FOUND,
+from tenon_scheduler.transitions.bus import NODE_NOT_FOUND
+from tenon_scheduler.transitions.steps import (
     displaced,
     needs_a_node,
     node_step,

@@ -21,7 +21,7 @@ from tenon_scheduler.landings import Stragglers
 from tenon_scheduler.reconciling import Reconciler
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
-from tenon_scheduler.transitions import needs_a_node
+from tenon_scheduler.transitions.steps import needs_a_node
 from tenon_state.objects import Admission
 from tenon_state.plans import NodeAmended, NodeChanged, PlanRecord, PodsChanged, SlotsHeld
 from tenon_state.slice import Noticed, Record

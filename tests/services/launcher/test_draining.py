@@ -15,7 +15,7 @@ from tenon_model.pod import PodRules, PodShape
 from tenon_model.pool import NodePool
 from tenon_model.taint import Toleration
 from tenon_scheduler.stamp import Stamp
-from tenon_scheduler.transitions import node_step
+from tenon_scheduler.transitions.steps import node_step
 from tenon_state.causes import deadline
 from tenon_state.instances import Launch
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved, Synced

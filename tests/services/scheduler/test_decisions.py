@@ -6,7 +6,7 @@ from tenon_scheduler import arbiter
 from tenon_scheduler.batching import Batch, Retries
 from tenon_scheduler.committing import plan_records
 from tenon_scheduler.stamp import Stamp
-from tenon_scheduler.transitions import node_step, outcomes, pod_step
+from tenon_scheduler.transitions.steps import node_step, outcomes, pod_step
 from tenon_state.disruptions import Move, MoveStepped
 from tenon_state.instances import Launch, PodsHandled
 from tenon_state.objects import Admission, PodsAdmitted, ShapeKnown

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tenon_model.pool import NodePool
 from tenon_scheduler.stamp import Stamp
-from tenon_scheduler.transitions import node_step, pod_step
+from tenon_scheduler.transitions.steps import node_step, pod_step
 from tenon_state.guards import Guards
 from tenon_state.instances import InCharge, Launch
 from tenon_state.objects import Admission, PodsAdmitted, Synced

@@ -1,0 +1,62 @@
+"""The next step of a node or a pod. A step of None means that there is nothing to record."""
+
+from collections.abc import Iterator
+
+from tenon_scheduler.stamp import Stamp
+from tenon_scheduler.transitions import bus, kubernetes
+from tenon_scheduler.transitions.lifecycle import (
+    NodeStep,
+)
+from tenon_state.instances import PodsHandled
+from tenon_state.plans import NodeEntry, PodEntry
+from tenon_state.view import View
+
+
+def node_step(view: View, name: str, stamp: Stamp) -> NodeStep | None:
+    """Takes a single step, so that every phase is announced even if the launcher is far ahead."""
+    step = kubernetes.node_step if view.capabilities.reports_nodes else bus.node_step
+    return step(view, name, stamp)
+
+
+def pod_step(view: View, pod: str, stamp: Stamp) -> PodEntry | None:
+    """Brings the pod's entry in the `plans` log in line with the pod in the `objects` log."""
+    admission, entry = view.objects.pods.get(pod), view.plans.pods.get(pod)
+    if entry is not None and (admission is None or admission.uid != entry.uid):
+        return stamp.pod(pod, entry, "Removed", entry.node if entry.holds_room else "")
+    if admission is None:
+        return None
+    if admission.node and view.capabilities.binds_pods:
+        return kubernetes.bound_pod_step(view, pod, admission, entry, stamp)
+    if entry is not None and entry.holds_room:
+        if (admission.shape, admission.terminating) == (entry.shape, entry.terminating):
+            return None
+        return stamp.pod(pod, admission, entry.status, entry.node)
+    return bus.pinned_pod_step(view, pod, admission, entry, stamp) if admission.node else None
+
+
+def needs_a_node(view: View, pod: str) -> bool:
+    """Whether the pod is pending: it names no node, and is neither planned nor bound."""
+    admission, entry = view.objects.pods.get(pod), view.plans.pods.get(pod)
+    if admission is None or admission.node:
+        return False
+    return entry is None or (entry.uid == admission.uid and not entry.holds_room)
+
+
+def outcomes(view: View, handled: PodsHandled, stamp: Stamp) -> Iterator[PodEntry]:
+    """Records the launcher's bindings or evictions, but for pods that have changed since."""
+    for pod, revision in handled.pods.items():
+        entry = view.plans.pods.get(pod)
+        if entry is None or entry.revision != revision:
+            continue
+        host = view.plans.nodes.get(entry.node) if handled.outcome == "Evicted" else None
+        why = (host.reason, f"its node {entry.node} is being given up") if host else ()
+        yield stamp.pod(pod, entry, handled.outcome, entry.node, *why)
+
+
+def displaced(view: View, ended: NodeEntry, stamp: Stamp) -> Iterator[PodEntry]:
+    """Marks as Evicted every pod of a node that has terminated or failed."""
+    name = ended.node.name
+    message = f"its node {name} " + ("failed" if ended.phase == "Failed" else "is gone")
+    message += f": {ended.message}" if ended.message else ""
+    for pod, entry in view.plans.pods_on.get(name, {}).items():
+        yield stamp.pod(pod, entry, "Evicted", name, ended.reason or "NodeLost", message)
