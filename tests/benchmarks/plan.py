@@ -81,6 +81,7 @@ class Run(NamedTuple):
 class Bench:
     def __init__(self, options):
         self._options = options
+        self.runs = {}  # By label.
 
     def sized(self, count):
         return max(round(count * self._options.scale), 10)
@@ -109,6 +110,7 @@ class Bench:
         if violations or run.plan["unschedulable"]:
             sys.exit(f"{label}: {(violations or run.plan['unschedulable'])[0]}")
         print(f"{label:26}{run}", flush=True)
+        self.runs[label] = run
         return run
 
     def karpenter(self):
@@ -205,9 +207,11 @@ def main(arguments=None):
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeat", type=int, default=3, help="times are medians of so many runs")
     options = parser.parse_args(arguments)
+    bench = Bench(options)
     for section in options.only or SECTIONS:
         print(f"\n{section}")
-        getattr(Bench(options), section)()
+        getattr(bench, section)()
+    return bench.runs
 
 
 if __name__ == "__main__":
