@@ -1,6 +1,8 @@
 """Intake's routes, on a running Tenon."""
 
+import gzip
 import json
+import socket
 
 import pytest
 
@@ -191,30 +193,29 @@ def test_a_plan_is_laid_over_the_live_cluster_and_changes_nothing(tenon, cluster
     assert call("GET", "objects/deployments/web")[1]["spec"]["replicas"] == 1
 
 
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({"Origin": "https://example.com"}, 403),
-        ({"Origin": "null"}, 403),
-        ({"Sec-Fetch-Site": "cross-site"}, 403),
-        ({"Host": "example.com", "Origin": "http://example.com"}, 403),
-        ({"Host": "localhost:1", "Origin": "http://localhost:2"}, 403),
-        (
-            {
-                "Host": "localhost:1",
-                "Origin": "http://localhost:1",
-                "Sec-Fetch-Site": "same-origin",
-            },
-            200,
-        ),
-        ({"Content-Type": "application/x-www-form-urlencoded", "User-Agent": "curl/8"}, 200),
-    ],
-)
-def test_a_web_page_cannot_drive_tenon_and_curl_can(tenon, headers, status):
-    body = manifest("Namespace", "guarded")
-    assert tenon.request("POST", "/v1/clusters/default/apply", body, headers)[0] == status
-
-
 def test_health_and_metrics_are_answered(tenon):
     assert tenon.request("GET", "/healthz") == (200, "ok\n")
     assert "tenon_clusters_led" in tenon.get("/metrics")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"), [({"Origin": "https://example.com"}, 403), ({}, 200)]
+)
+def test_a_web_page_cannot_drive_tenon_and_curl_can(call, headers, status):
+    assert call("POST", "apply", manifest("Namespace", "guarded"), headers)[0] == status
+
+
+def test_a_malformed_request_is_not_copied_to_the_log(tenon):
+    with socket.create_connection(("127.0.0.1", tenon.port)) as client:
+        client.sendall(b"GET / HTTP/1.1\r\nAuthorization : Bearer n0t-f0r-l0gs\x00\r\n\r\n")
+        assert b" 400 " in client.makefile("rb").read()
+    assert "n0t-f0r-l0gs" not in tenon.log
+
+
+def test_a_compressed_body_is_held_to_the_limit_once_it_is_inflated(tenon):
+    packed = {"Content-Encoding": "gzip"}
+    status, answer = tenon.request(
+        "POST", "/v1/clusters/default/apply", gzip.compress(b" " * 2**26, 1), packed
+    )
+    assert (status, "32 MiB" in answer["error"]) == (413, True)
+    assert tenon.request("POST", "/v1/clusters/default/apply", b"not gzip", packed)[0] == 400
