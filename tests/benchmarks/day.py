@@ -23,10 +23,9 @@ from tenon_model.plan import SolveOptions
 from tenon_model.pod import PodGroup
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.solve import solve
-from tests.simulation.scenes import protected
 from tests.simulation.world import World
 from tests.support import clock
-from tests.support.objects import pod_budget
+from tests.support.objects import pod_budget, protected
 from tests.support.workloads import generate
 
 STEPS = 96  # How often in a day the services are scaled.

@@ -1,4 +1,4 @@
-"""deploy/up, in a copy of the checkout whose programs are stand-ins that record their calls."""
+"""deploy/up and deploy/test, in a copy of the checkout whose programs only print their calls."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ import pytest
 from tests.support.tools import ROOT
 
 BASICS = ("bash", "cat", "cksum", "dirname", "ln")
+CHECKS = ("ruff", "mypy", "lint-imports", "pytest")
 
 
 class Checkout:
@@ -24,6 +25,7 @@ class Checkout:
     def add_venv(self, pip_status=0):
         pip = f'[ "$2" != pip ] || {{ echo installing >&2; exit {pip_status}; }}'
         programs = {"python": pip, "pip": "", "nats-server": "", "tenon": 'printf "[%s]" "$@"'}
+        programs |= {name: f'printf {name}; printf "[%s]" "$@"; echo' for name in CHECKS}
         (self.root / ".venv/bin").mkdir(parents=True, exist_ok=True)
         for name, body in programs.items():
             program = self.root / ".venv/bin" / name
@@ -31,7 +33,10 @@ class Checkout:
             program.chmod(0o755)
 
     def up(self, *flags):
-        command, variables = [self.root / "deploy/up", *flags], {"PATH": os.fspath(self.path)}
+        return self.run("up", *flags)
+
+    def run(self, script, *flags):
+        command, variables = [self.root / "deploy" / script, *flags], {"PATH": os.fspath(self.path)}
         return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
 
     def installs(self):
@@ -76,3 +81,39 @@ def test_a_machine_with_no_python_is_told_so_in_one_line(checkout):
     assert done.stderr.splitlines() == [
         "tenon: Python 3.11 or later is needed: install it, or set PYTHON to its path"
     ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lints", "to_pytest"),
+    [
+        ([], True, ""),
+        (["-k", "a or b"], True, "[-k][a or b]"),
+        (["--quick"], True, "[-m][not server]"),
+        (["-k", "a or b", "--quick"], True, "[-m][not server][-k][a or b]"),
+        (["tests/libs", "-x"], False, "[tests/libs][-x]"),
+        (["--quick", "tests/libs"], False, "[-m][not server][tests/libs]"),
+    ],
+)
+def test_the_arguments_choose_the_checks_and_the_tests(checkout, arguments, lints, to_pytest):
+    checkout.add_venv()
+    done = checkout.run("test", *arguments)
+    *linters, tests = done.stdout.splitlines()
+    expected = ["ruff[check][.]", "ruff[format][--check][.]", "mypy[]", "lint-imports[--no-logo]"]
+    assert (done.returncode, linters) == (0, expected if lints else [])
+    assert tests.endswith(f"[loadfile]{to_pytest}")
+
+
+def test_only_the_quick_run_does_without_nats(checkout):
+    checkout.add_venv()
+    with (checkout.root / "deploy/bootstrap.sh").open("a") as bootstrap:
+        bootstrap.write('ensure_nats() { die "no NATS to be had"; }\n')
+    assert checkout.run("test", "--quick").returncode == 0
+    assert "no NATS to be had" in checkout.run("test").stderr
+
+
+def test_a_failed_check_fails_the_run_and_the_others_still_run(checkout):
+    checkout.add_venv()
+    (checkout.root / ".venv/bin/mypy").write_text("#!/bin/sh\nexit 1\n")
+    done = checkout.run("test", "--quick")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "tenon: failed: mypy")
+    assert done.stdout.splitlines()[-1].startswith("pytest[")

@@ -24,13 +24,6 @@ def simulated(test=None, **settings):
     return run
 
 
-def protected(deployment, value="true"):
-    deployment["spec"]["template"]["metadata"]["annotations"] = {
-        "karpenter.sh/do-not-disrupt": value
-    }
-    return deployment
-
-
 async def oversized(world, *more, web=None, **pool_fields):
     """Two pods of `web` on a node that was bought for much more. Returns the node."""
     pool_fields.setdefault("after", "30s")

@@ -3,10 +3,10 @@ from asyncio import sleep
 import pytest
 
 from tenon_state.guards import SETTLING_SECONDS
-from tests.simulation.scenes import oversized, protected, simulated
+from tests.simulation.scenes import oversized, simulated
 from tests.support import clock
 from tests.support.objects import consolidating_pool as pool
-from tests.support.objects import deleted, deployment, node, pod, pod_budget
+from tests.support.objects import deleted, deployment, node, pod, pod_budget, protected
 
 HOUR = 3600
 

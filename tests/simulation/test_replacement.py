@@ -10,11 +10,11 @@ from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS
 from tenon_model import labels
 from tenon_state.instances import Ailment
 from tenon_state.plans import NodeAmended
-from tests.simulation.scenes import oversized, protected, simulated
+from tests.simulation.scenes import oversized, simulated
 from tests.simulation.world import BOOT_SECONDS
 from tests.support import clock
 from tests.support.objects import consolidating_pool as pool
-from tests.support.objects import deleted, deployment, manifest, node, pod_budget
+from tests.support.objects import deleted, deployment, manifest, node, pod_budget, protected
 
 HOUR = 3600
 SPOT = {"requirements": [{"key": labels.CAPACITY_TYPE, "operator": "In", "values": ["spot"]}]}

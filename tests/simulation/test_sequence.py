@@ -4,8 +4,8 @@ from asyncio import sleep
 
 import pytest
 
-from tests.simulation.scenes import oversized, protected, simulated
-from tests.support.objects import deployment, pod, pod_budget
+from tests.simulation.scenes import oversized, simulated
+from tests.support.objects import deployment, pod, pod_budget, protected
 
 
 async def rolled_back(world, old):

@@ -6,10 +6,10 @@ import pytest
 
 from tenon_disruption.sequence import PATIENCE_SECONDS
 from tenon_disruption.waiting import RETRY_SECONDS
-from tests.simulation.scenes import protected, simulated
+from tests.simulation.scenes import simulated
 from tests.simulation.test_replacement import HOUR, all_replaced, fleet, small
 from tests.support import clock
-from tests.support.objects import deleted, deployment, pod_budget
+from tests.support.objects import deleted, deployment, pod_budget, protected
 
 EXPIRING = {"expireAfter": "1h"}
 

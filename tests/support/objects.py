@@ -70,3 +70,10 @@ def consolidating_pool(
     made["spec"]["template"]["spec"] |= node
     made["spec"]["disruption"] |= disruption
     return made
+
+
+def protected(deployment, value="true"):
+    deployment["spec"]["template"]["metadata"]["annotations"] = {
+        "karpenter.sh/do-not-disrupt": value
+    }
+    return deployment
