@@ -1,5 +1,7 @@
 """What a cloud sells to one node class: instance types, and where and how each is offered."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from tenon_model import labels
@@ -19,6 +21,11 @@ class Offering(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"
     reservation_id: str | None = None
     reservation_type: str | None = None
     count: int | None = None  # Instances of the reservation that are still free.
+
+
+def instances_left(reservation: str, count: int, in_use: Mapping[str, int]) -> int:
+    """How many more instances a reservation of `count` can give, with `in_use` by reservation."""
+    return max(count - in_use.get(reservation, 0), 0)
 
 
 class InstanceType(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):

@@ -18,6 +18,8 @@ _NOT_READY_SECONDS = 15.0  # How soon a class that cannot launch is looked at ag
 
 
 class CatalogService(Service):
+    """Asks the cloud what it offers to each node class, and logs the answer when it changes."""
+
     name = "catalog"
     writes = "offerings"
     reads = ("objects",)
@@ -31,7 +33,7 @@ class CatalogService(Service):
 
     async def lead(self, term: Term[OfferingRecord]) -> None:
         alarm = term.alarm(term.view.objects)
-        # A new leader reads every class again: it may have been given another catalog.
+        # A new leader reads every class again: it may have been started with another --catalog.
         due: dict[str, float] = {}
         seen = -1
         while True:
@@ -44,7 +46,7 @@ class CatalogService(Service):
                 await term.working()
 
     async def _update(self, term: Term[OfferingRecord], due: dict[str, float]) -> dict[str, float]:
-        """Returns when each class is next to be read."""
+        """Refreshes the classes that are due or changed, and returns when each is next due."""
         objects, offerings = term.view.objects, term.view.offerings
         next_due = {}
         for node_class in objects.node_classes():
@@ -58,17 +60,17 @@ class CatalogService(Service):
             if offered != last:
                 events = (Noticed(each, time()) for each in news(last, offered))
                 await term.commit([offered, *events])
-            next_due[name] = monotonic() + self._life(offered.status)
+            next_due[name] = monotonic() + self._refresh_seconds(offered.status)
         await term.commit(map(Withdrawn, sorted(offerings.offered.keys() - next_due.keys())))
         return next_due
 
-    def _life(self, status: ClassStatus | None) -> float:
-        life = self._cloud.refresh_seconds or float("inf")
-        return life if status is None or status.ready else min(life, _NOT_READY_SECONDS)
+    def _refresh_seconds(self, status: ClassStatus | None) -> float:
+        seconds = self._cloud.refresh_seconds or float("inf")
+        return seconds if status is None or status.ready else min(seconds, _NOT_READY_SECONDS)
 
 
 def news(last: Offered | None, offered: Offered) -> Iterator[Event]:
-    """What has changed in whether the class can launch, and in where its data comes from."""
+    """Yields an event for each change in the class's readiness, or in its data's freshness."""
     name, status = offered.node_class.name, offered.status
     before = (last and last.status) or ClassStatus()
     if status is None:

@@ -1,15 +1,18 @@
-"""Commits or refuses what disruption proposes.
+"""Accepts or refuses the moves that the disruption service proposes.
 
-Only the scheduler places pods, and it closes a move's nodes, claims its replacements and holds its
-slots in the commit that accepts the move. So no pod is planned onto a node that is being given up,
-and no room is promised twice. A proposal comes from an earlier view, and is judged by its content.
+Only the scheduler places pods. The commit that accepts a move also closes its nodes to new pods,
+claims its replacements and reserves its slots. So no pod is planned onto a node that is being
+disrupted, and no room is promised twice. A proposal was made from an earlier view, so everything
+that it relies on is checked again.
 """
 
 from collections import Counter, defaultdict
+from math import inf
 
 from msgspec.structs import replace
 
 from tenon_model import labels
+from tenon_model.catalog import instances_left
 from tenon_model.drift import drift
 from tenon_scheduler import slots
 from tenon_scheduler.committing import claimed, is_taken
@@ -30,11 +33,12 @@ from tenon_state.plans import (
 )
 from tenon_state.view import View
 
-REST_SECONDS = 30.0
-"""After a rollback, so that a move that keeps failing does not keep launching."""
+ROLLBACK_BACKOFF_SECONDS = 30.0
+"""How long a rollback spares a node, so that a move which keeps failing does not keep launching."""
 
 
 def undecided(view: View) -> Move | None:
+    """Returns a proposal that the scheduler has neither accepted nor refused."""
     moves = view.disruptions.moves.values()
     return next((move for move in moves if move.id not in view.plans.decisions), None)
 
@@ -45,7 +49,7 @@ def names_live_nodes(view: View, move: Move) -> bool:
 
 
 def objection(view: View, move: Move, price_cap: float | None, now: float) -> str:
-    """All that can be judged without the solver's cluster, which knows limits and room."""
+    """Says why the move must be refused, or "". The solver checks limits and room separately."""
     entries = [view.plans.nodes[name] for name in move.nodes]
     judge = _against_choice if move.is_voluntary else _against_force
     return (
@@ -100,14 +104,16 @@ def _against_claims(view: View, move: Move, price_cap: float | None, now: float)
         return "its replacements would cost more than --max-price-per-hour leaves"
     wanted = Counter(claim.labels.get(labels.RESERVATION_ID) for claim in move.claims)
     for reservation, count in wanted.items():
-        if reservation and plans.drawn[reservation] + count > _reserved(view, reservation):
+        if reservation and count > _instances_left(view, reservation):
             return f"the reservation {reservation} is used up"
     return ""
 
 
-def _reserved(view: View, reservation: str) -> float:
+def _instances_left(view: View, reservation: str) -> float:
     counts = (
-        float("inf") if offering.count is None else offering.count
+        inf
+        if offering.count is None
+        else instances_left(reservation, offering.count, view.plans.drawn)
         for catalog in view.offerings.catalogs().values()
         for kind in catalog.instance_types
         for offering in kind.offerings
@@ -130,42 +136,49 @@ def refusal(move: Move, why: str) -> list[PlanRecord]:
 
 
 def commitment(view: View, move: Move, stamp: Stamp) -> list[PlanRecord]:
-    held: dict[str, list[Slot]] = defaultdict(list)
+    """Returns the records that accept a move: its closed nodes, its claims and its slots."""
+    reserved: dict[str, list[Slot]] = defaultdict(list)
     for each in move.landings:
-        held[each.node].append(
-            Slot(move.id, each.shape, each.count, stamp.time + slots.HELD_SECONDS)
+        reserved[each.node].append(
+            Slot(move.id, each.shape, each.count, stamp.time + slots.RESERVED_SECONDS)
         )
     records: list[PlanRecord] = [MoveDecided(move.id, move.nodes)]
     for name in move.nodes:
-        records.append(_given_to(view, view.plans.nodes[name], move.id))
+        records.append(_with_move(view, view.plans.nodes[name], move.id))
         if name in view.plans.slots:
             records.append(SlotsHeld(name, ()))
     pools = {pool.name: pool for pool in view.objects.pools()}  # `objection` found them unchanged.
     for claim in move.claims:
-        pods = sum(slot.count for slot in held.get(claim.name, ()))
+        pods = sum(slot.count for slot in reserved.get(claim.name, ()))
         records.append(claimed(claim, pools, Purpose(pods, len(move.nodes), move.reason), stamp))
-    for name, more in held.items():
+    for name, more in reserved.items():
         records.append(SlotsHeld(name, (*view.plans.slots.get(name, ()), *more)))
     return records
 
 
 def forget_an_ended_move(view: View, now: float) -> list[PlanRecord]:
-    """A move that leaves nodes standing was rolled back: they open again, and its slots go."""
+    """Cleans up after one move that is over, and releases its slots.
+
+    If any of its nodes remain, it was rolled back, and they open to pods again.
+    """
     decisions = view.plans.decisions.values()
     decision = next((each for each in decisions if each.move not in view.disruptions.moves), None)
     if decision is None:
         return []
-    standing = [*filter(None, map(view.plans.nodes.get, decision.nodes))]
-    pods_may_be_late = view.capabilities.recreates_pods and not standing
+    remaining = [*filter(None, map(view.plans.nodes.get, decision.nodes))]
+    pods_may_be_late = view.capabilities.recreates_pods and not remaining
     return [
         MoveForgotten(decision.move),
-        *(_given_to(view, replace(each, rests_until=now + REST_SECONDS), "") for each in standing),
-        *slots.wound_up(
+        *(
+            _with_move(view, replace(each, rests_until=now + ROLLBACK_BACKOFF_SECONDS), "")
+            for each in remaining
+        ),
+        *slots.cut_short(
             view, decision.move, now + slots.LINGER_SECONDS if pods_may_be_late else None
         ),
     ]
 
 
-def _given_to(view: View, entry: NodeEntry, move: str) -> NodeAmended:
+def _with_move(view: View, entry: NodeEntry, move: str) -> NodeAmended:
     entry = replace(entry, move=move)
     return NodeAmended(replace(entry, node=replace(entry.node, closed=view.must_close(entry))))

@@ -1,4 +1,4 @@
-"""Decides when the pods that wait are worth a solve."""
+"""Decides when to run the solver: for a batch of new pods, or to retry unschedulable ones."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ _THROTTLE = Throttle(10, shortest=0.1)
 
 
 class Batch:
-    """New pods. It closes after a lull, or when its first pod has waited long enough."""
+    """Newly pending pods, which are due after `idle_seconds` with no more, or `max_seconds`."""
 
     def __init__(self, idle_seconds: float, max_seconds: float) -> None:
         self._idle_seconds = idle_seconds
@@ -26,7 +26,7 @@ class Batch:
             self._pods.update(dict.fromkeys(pods))
 
     def due_at(self, *, more_coming: bool = False) -> float | None:
-        """A pause while intake works through a backlog is no lull."""
+        """When to solve the batch. If more pods are known to be coming, idle time is ignored."""
         if not self._pods:
             return None
         latest = self._first_at + self._max_seconds
@@ -38,22 +38,22 @@ class Batch:
 
 
 class Retries:
-    """Whether unschedulable pods deserve another try.
+    """Tracks whether a change in the cluster makes unschedulable pods worth another solve.
 
-    They rest between tries in proportion to what the last one cost, so that in a busy cluster a
-    heap of hopeless pods takes about a tenth of the solver's time at most.
+    Retries are throttled, so that in a busy cluster pods which can never be scheduled take about a
+    tenth of the solver's time at most.
     """
 
     def __init__(self) -> None:
         self.all_pods = True  # Room, limits or offerings have changed.
-        self.sociable_pods = False  # Pods have landed, which may meet an affinity or a spread.
-        self._rested_at = 0.0
+        self.inter_pod_rules = False  # Pods were placed, which may meet an affinity or a spread.
+        self._not_before = 0.0
 
     def due_at(self) -> float | None:
-        return self._rested_at if self.all_pods or self.sociable_pods else None
+        return self._not_before if self.all_pods or self.inter_pod_rules else None
 
     def clear(self) -> None:
-        self.all_pods = self.sociable_pods = False
+        self.all_pods = self.inter_pod_rules = False
 
-    def rest(self, began: float, now: float) -> None:
-        self._rested_at = now + _THROTTLE.pause_after(now - began)
+    def throttle(self, began: float, now: float) -> None:
+        self._not_before = now + _THROTTLE.pause_after(now - began)

@@ -24,12 +24,13 @@ def plan_records(
     stamp: Stamp,
     moved: Container[str] = (),
 ) -> list[PlanRecord]:
-    """`solved` and `pools` are as they were when the solve began. A pod that has changed since is
-    put right by the next commit, and the nodes of a pool that has changed will drift.
+    """Returns the records of the plan's new claims, placements and unschedulable pods.
 
-    `moved` has the shapes of pods that a move has lately evicted.
+    `solved` and `pools` are as they were when the solve began. A pod that has changed since is
+    corrected by the next commit, and the nodes of a pool that has changed will drift. `moved` has
+    the shapes of pods that consolidation has recently evicted.
     """
-    claims = {claim.name: _freshly_named(view, claim) for claim in plan.claims}
+    claims = {claim.name: _with_unused_name(view, claim) for claim in plan.claims}
     meant = Counter(each.node for each in plan.placements)
     overflow = {each.node for each in plan.placements if solved[each.pod].shape in moved}
     records: list[PlanRecord] = [
@@ -59,6 +60,7 @@ def plan_records(
 def claimed(
     claim: NodeClaim, pools: Mapping[str, NodePool], purpose: Purpose, stamp: Stamp
 ) -> NodeChanged:
+    """Returns the record that adds a new claim to the cluster, in the phase Planned."""
     pool = pools[claim.node_pool]
     node = replace(claim.in_flight(), template_hash=pool.template_hash())
     entry = NodeEntry(node, "Planned", *stamp, stamp.revision, claim, claim.price_per_hour)
@@ -67,13 +69,13 @@ def claimed(
 
 
 def is_taken(view: View, name: str) -> bool:
-    """The solver knows only the live nodes, but the launcher remembers ended ones too."""
+    """Whether a node has or recently had the name. The solver knows only the live nodes."""
     return any(
         name in each for each in (view.plans.nodes, view.plans.ended, view.instances.launches)
     )
 
 
-def _freshly_named(view: View, claim: NodeClaim) -> NodeClaim:
+def _with_unused_name(view: View, claim: NodeClaim) -> NodeClaim:
     names = (f"{claim.name[:60]}{n}" if n else claim.name for n in count())
     name = next(each for each in names if not is_taken(view, each))
     if name == claim.name:

@@ -18,12 +18,12 @@ from tenon_state.plans import (
 from tenon_state.slice import Record
 
 PLACE_TAKEN = "PlaceTaken"
-_GRACE_SECONDS = 3.0  # For a binding that is on its way, before its pod's place is checked.
+_GRACE_SECONDS = 3.0  # How long a binding may take before its pod's place is checked.
 _MOVED_SECONDS = 120.0
 
 
-class Stragglers:
-    """Pods that are still only planned, some time after their nodes became ready."""
+class LatePods:
+    """Watches for pods that are still unbound some time after their nodes became ready."""
 
     def __init__(self, term: Term[PlanRecord], solver: Solver) -> None:
         self._term = term
@@ -44,14 +44,14 @@ class Stragglers:
             if entry.status == "Evicted" and entry.reason == "Underutilized":
                 self._moved_at[entry.shape] = monotonic()
 
-    def lately_moved(self) -> Container[str]:
-        """The shapes of pods that consolidation has evicted, and whose successors may yet come."""
+    def recently_consolidated(self) -> Container[str]:
+        """The shapes of pods that consolidation has evicted, whose replacements may yet come."""
         since = monotonic() - _MOVED_SECONDS
         self._moved_at = {shape: at for shape, at in self._moved_at.items() if at > since}
         return self._moved_at
 
     async def displaced(self) -> list[PodEntry]:
-        """The entries of those that no longer fit where they were planned."""
+        """Returns an Evicted entry for each late pod that no longer fits its planned node."""
         if self.due_at is None or monotonic() < self.due_at:
             return []
         self.due_at = None

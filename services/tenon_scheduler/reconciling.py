@@ -1,9 +1,9 @@
-"""Keeps the `plans` log in line with the others, looking only at what their records have named."""
+"""Keeps the `plans` log in line with what the other logs say about pods and nodes."""
 
 from time import time
 
 from tenon_runtime.term import Term
-from tenon_scheduler.slots import Vacancies
+from tenon_scheduler.slots import OpenSlots
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.transitions.bus import NODE_NOT_FOUND
@@ -30,11 +30,13 @@ _NODE_KINDS = ("Node", "NodeClaim")
 
 
 class Reconciler:
+    """Notes the pods and nodes that other logs' commits name, and commits their next steps."""
+
     def __init__(self, term: Term[PlanRecord], solver: Solver) -> None:
         self._term = term
         self._view = view = term.view
         self._solver = solver
-        # A new leader trusts nothing, and looks at everything once.
+        # A new leader cannot know what the last one missed, so it looks at everything once.
         self._pods = dict.fromkeys([*view.objects.pods, *view.plans.pods])
         given = (name for kind in _NODE_KINDS for name in view.objects.stored.get(kind, ()))
         remembered = (name for name, each in view.plans.ended.items() if each.has_namesake)
@@ -60,9 +62,9 @@ class Reconciler:
                     self._nodes.update(dict.fromkeys(record.move.nodes))
 
     async def reconcile(self) -> list[str]:
-        """Commits a step for all that has one, and returns the pods that turn out to need a node.
+        """Commits one step for each noted pod and node, and returns the pods that need a node.
 
-        Whatever has stepped is looked at again next time, which its commit brings about.
+        One that may have a further step stays noted, and the commit wakes the loop for it.
         """
         if self._nodes:
             await self._step_nodes()
@@ -83,17 +85,20 @@ class Reconciler:
         return bool(plans.slots) and step.status == "Bound" and step.pod not in plans.pods
 
     async def _fill_slots(self, landed: list[PodEntry], waiting: list[str]) -> list[str]:
-        """A pod uses a slot up wherever it has landed. Returns the waiting ones that got none."""
-        vacancies, stamp, admitted = Vacancies(self._view), self._stamp(), self._view.objects.pods
+        """Plans waiting pods into open slots, and returns those that got none.
+
+        A new pod that is already bound uses up a slot of its shape, even one on another node.
+        """
+        open_slots, stamp, admitted = OpenSlots(self._view), self._stamp(), self._view.objects.pods
         for entry in landed:
-            vacancies.take(entry.shape, entry.node)
+            open_slots.take(entry.shape, entry.node)
         planned = {
             pod: stamp.pod(pod, admitted[pod], "Planned", node)
             for pod in waiting
-            if (node := vacancies.take(admitted[pod].shape))
+            if (node := open_slots.take(admitted[pod].shape))
         }
         news = [PodsChanged(list(planned.values()))] if planned else []
-        await self._term.commit([*vacancies.records(), *news])
+        await self._term.commit([*open_slots.records(), *news])
         return [pod for pod in waiting if pod not in planned]
 
     async def _step_nodes(self) -> None:

@@ -1,4 +1,4 @@
-"""The scheduler's loop: reconcile, solve the batch that is due, judge proposals, and sleep.
+"""The scheduler's loop: reconcile, solve the batch that is due, decide on proposals, and sleep.
 
 One task does all of it, so the `plans` slice never changes between a decision and its commit.
 """
@@ -17,7 +17,7 @@ from tenon_runtime.vitals import time_solve
 from tenon_scheduler import arbiter, slots
 from tenon_scheduler.batching import Batch, Retries
 from tenon_scheduler.committing import plan_records
-from tenon_scheduler.landings import Stragglers
+from tenon_scheduler.landings import LatePods
 from tenon_scheduler.reconciling import Reconciler
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
@@ -26,8 +26,8 @@ from tenon_state.objects import Admission
 from tenon_state.plans import NodeAmended, NodeChanged, PlanRecord, PodsChanged, SlotsHeld
 from tenon_state.slice import Noticed, Record
 
-_CATALOG_PATIENCE_SECONDS = 15.0
-_RESTOCK_SECONDS = 1.0
+_CATALOG_WAIT_SECONDS = 15.0
+_AVAILABILITY_POLL_SECONDS = 1.0
 
 _log = structlog.get_logger()
 
@@ -46,18 +46,20 @@ class SchedulerService(Service):
 
 
 class _Scheduler:
+    """The scheduler's loop for one cluster and one term."""
+
     def __init__(self, term: Term[PlanRecord], solver: Solver, settings: Settings) -> None:
         self._term = term
         self._view = view = term.view
         self._solver = solver
         self._settings = settings
         self._reconciler = Reconciler(term, solver)
-        self._stragglers = Stragglers(term, solver)
+        self._late_pods = LatePods(term, solver)
         self._is_acting = True
         self._batch = Batch(settings.batch_idle, settings.batch_max)
         self._retries = Retries()
         self._setup_version = -1
-        self._withheld: set[object] = set()  # Sold-out markets, and pools that back off.
+        self._unavailable: set[object] = set()  # Sold-out markets, and pools that back off.
         self._catalogs_due_at = 0.0  # Until then, solving waits for the catalog service.
         self._reported: set[Event] = set()
         self._alarm = term.alarm(*view.slices())
@@ -70,17 +72,20 @@ class _Scheduler:
             self._batch.add(await self._reconciler.reconcile(), monotonic())
             self._notice_offerings()
             if self._may_act():
-                await self._replan_stragglers()
+                await self._replan_late_pods()
                 solved = await self._solve_what_is_due()
-                if solved or not self._batch:  # Pods that wait may want the very nodes proposed.
-                    await self._judge_moves()
+                if solved or not self._batch:  # Pending pods may need the nodes of a proposal.
+                    await self._decide_moves()
             if self._view.objects.stored.get("NodePool") or self._view.plans.nodes:
                 await self._solver.update()
             if not self._term.is_working:
                 await self._term.working()
 
     def _may_act(self) -> bool:
-        """No batch is kept while it may not, so the first one afterwards takes every pod."""
+        """Whether the scheduler may plan now.
+
+        While it may not, the batch is dropped. When it may again, every pending pod is batched.
+        """
         view, was_acting = self._view, self._is_acting
         self._is_acting = view.may_act(time())
         if not self._is_acting:
@@ -89,8 +94,8 @@ class _Scheduler:
             self._batch.add([p for p in view.objects.pods if needs_a_node(view, p)], monotonic())
         return self._is_acting
 
-    async def _replan_stragglers(self) -> None:
-        if displaced := await self._stragglers.displaced():
+    async def _replan_late_pods(self) -> None:
+        if displaced := await self._late_pods.displaced():
             await self._term.commit([PodsChanged(displaced)])
             self._batch.add([each.pod for each in displaced], monotonic())
 
@@ -99,13 +104,13 @@ class _Scheduler:
         for record in records:
             match record:
                 case NodeChanged() if record.entry.phase == "Planned":
-                    pass  # Room that a plan made for its own pods, and could have made for others.
+                    pass  # The solver could already have made such a claim for any pod.
                 case NodeChanged() | NodeAmended() | SlotsHeld():
                     retries.all_pods = True
                 case PodsChanged() if self._view.plans.unschedulable:
                     statuses = {each.status for each in record.pods if each.node}
                     retries.all_pods |= "Removed" in statuses or "Evicted" in statuses
-                    retries.sociable_pods |= bool(statuses)
+                    retries.inter_pod_rules |= bool(statuses)
 
     def _notice_offerings(self) -> None:
         view = self._view
@@ -116,15 +121,15 @@ class _Scheduler:
             if view.has_catalogs():
                 self._catalogs_due_at = 0.0
             elif not self._catalogs_due_at:
-                self._catalogs_due_at = monotonic() + _CATALOG_PATIENCE_SECONDS
-        withheld = self._withheld
-        self._withheld = {*view.instances.sold_out(time()), *view.instances.backing_off(time())}
-        self._retries.all_pods |= bool(withheld - self._withheld)
+                self._catalogs_due_at = monotonic() + _CATALOG_WAIT_SECONDS
+        unavailable = self._unavailable
+        self._unavailable = {*view.instances.sold_out(time()), *view.instances.backing_off(time())}
+        self._retries.all_pods |= bool(unavailable - self._unavailable)
         if not view.plans.unschedulable:
             self._retries.clear()
 
     def _due_at(self) -> float | None:
-        """While a batch is open, retries wait to be solved with it, and in order of priority."""
+        """When to solve next. Retries wait for an open batch, so that priority orders them all."""
         objects = self._view.objects
         more_coming = objects.consumed.backlog > 0 or objects.synced.unjudged
         due_at = (
@@ -135,10 +140,10 @@ class _Scheduler:
     def _time_to_sleep(self) -> float | None:
         if not self._is_acting:
             return None
-        if due := [each for each in (self._due_at(), self._stragglers.due_at) if each is not None]:
+        if due := [each for each in (self._due_at(), self._late_pods.due_at) if each is not None]:
             return max(0.0, min(due) - monotonic())
-        if self._withheld and self._view.plans.unschedulable:
-            return _RESTOCK_SECONDS
+        if self._unavailable and self._view.plans.unschedulable:
+            return _AVAILABILITY_POLL_SECONDS
         expiry = slots.next_expiry(self._view)
         return None if expiry is None else max(0.0, expiry - time())
 
@@ -151,7 +156,7 @@ class _Scheduler:
         pods = dict.fromkeys([*self._batch.take(), *retried])
         await self._solve(*self._grouped(pods))
         if retried:
-            self._retries.rest(began, monotonic())
+            self._retries.throttle(began, monotonic())
         return True
 
     def _take_retries(self) -> list[str]:
@@ -183,14 +188,14 @@ class _Scheduler:
         seed = f"{term.epoch}/{term.revision}"
         options = self._settings.solve_options(self._view.plans.committed_price, seed)
         plan = await self._solver.solve(groups, options)
-        if plan is None:  # Halving finds the group that it fails on, and spares the others.
+        if plan is None:  # Bisect, so that only the group that breaks the solver is refused.
             await self._solve(groups[: len(groups) // 2], admitted)
             await self._solve(groups[len(groups) // 2 :], admitted)
             return
         stamp = Stamp(term.revision, time())
         events = [Noticed(each, stamp.time) for each in plan.events if each not in self._reported]
         self._reported.update(plan.events)
-        pools, moved = self._solver.mirror.pools, self._stragglers.lately_moved()
+        pools, moved = self._solver.mirror.pools, self._late_pods.recently_consolidated()
         records = plan_records(self._view, plan, admitted, pools, stamp, moved)
         await term.commit([*records, *events])
         time_solve(term.cluster, seconds := monotonic() - began)
@@ -202,15 +207,15 @@ class _Scheduler:
             seconds=round(seconds, 3),
         )
 
-    async def _judge_moves(self) -> None:
+    async def _decide_moves(self) -> None:
         term, view = self._term, self._view
         await term.commit(slots.expired(view, time()))
         while records := arbiter.forget_an_ended_move(view, time()):
             await term.commit(records)
         if move := arbiter.undecided(view):
-            # The other logs go on changing while the solver looks, so it is asked first.
-            is_whole = arbiter.names_live_nodes(view, move)
-            why = await self._solver.objection(move) if is_whole else "one of its nodes is gone"
+            # The other logs change while the solver works, so the view is checked after it.
+            has_nodes = arbiter.names_live_nodes(view, move)
+            why = await self._solver.objection(move) if has_nodes else "one of its nodes is gone"
             why = why or arbiter.objection(view, move, self._settings.max_price_per_hour, time())
             stamp = Stamp(term.revision, time())
             await term.commit(

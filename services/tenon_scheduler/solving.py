@@ -1,4 +1,4 @@
-"""The scheduler's line to the solver, which runs in a worker process with a cluster of its own."""
+"""The scheduler's calls to the solver, which runs in a worker process."""
 
 from collections.abc import Sequence
 from time import time
@@ -22,6 +22,8 @@ _log = structlog.get_logger()
 
 
 class Solver:
+    """A handle on the worker. It updates the worker's cluster from the view before each call."""
+
     def __init__(self, view: View) -> None:
         self.mirror = Mirror(view)
         self._view = view
@@ -31,12 +33,12 @@ class Solver:
         await self._worker.close()
 
     async def update(self) -> None:
-        """Tells the worker what has changed. Done between batches, it costs them nothing."""
+        """Sends the worker what has changed. Calling it between batches keeps solves short."""
         if (changes := self.mirror.changes(time())) != Changes():
             await self._worker.call(lambda cluster: cluster.update(changes))
 
     async def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Plan | None:
-        """None if the solver failed on several groups, some of which it might manage alone."""
+        """Plans the pods. Returns None if the solver raised and the groups can still be split."""
         await self.update()
         try:
             return await self._worker.call(lambda cluster: cluster.solve(pending, options))
@@ -49,7 +51,7 @@ class Solver:
             return Plan([], [], refused, [], 0.0)
 
     async def objection(self, move: Move) -> str:
-        """Why the move does not fit the cluster as it is now. It is empty if it does."""
+        """Says why the move does not fit the cluster as it is now, or "" if it does."""
         if not move.landings:
             return ""
         await self.update()
@@ -59,9 +61,9 @@ class Solver:
         )
 
     async def misfits(self, planned: NodeEntry, real: Node) -> dict[str, str]:
-        """The pods that cannot stay on a claim that was launched as `real`, and why.
+        """Says which pods cannot stay on a claim that was launched as `real`, and why.
 
-        A claim's fallbacks hold the pods that it was planned with. Those that later plans added
+        A claim's fallbacks fit the pods that it was planned with. Those that later plans added
         were fitted to its first choice alone.
         """
         if all(planned.node.labels.get(key) == real.labels.get(key) for key in _WHAT_IS_LAUNCHED):
@@ -71,7 +73,7 @@ class Solver:
         return await self.refusals(planned.node, real, late)
 
     async def refusals(self, planned: Node, real: Node, pods: list[PodEntry]) -> dict[str, str]:
-        """Why each of these pods, of those on the planned node, has no place on the real one."""
+        """Says which of these pods, planned on the first node, do not fit the second, and why."""
         shapes = self._view.objects.shapes
         late = [(e.pod, shapes[e.shape]) for e in pods if e.shape in shapes and not e.terminating]
         if not late:

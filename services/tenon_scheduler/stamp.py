@@ -1,7 +1,7 @@
 """Makes the entries of one commit, which all share a revision and a time.
 
 A commit holds at most one entry for a pod and one for a node, so that for either of them a higher
-revision is always a later word.
+revision is always the newer entry.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from tenon_state.plans import NodeChanged, NodeEntry, PodEntry
 
 
 class Stamp(NamedTuple):
+    """The revision and the time of the commit that is being prepared."""
+
     revision: int
     time: float
 

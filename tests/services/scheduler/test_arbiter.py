@@ -13,7 +13,7 @@ from tenon_model.pod import AffinityTerm, HostPort, PodRules, PodSet, PodShape, 
 from tenon_model.pool import NodePool
 from tenon_model.requirement import Requirement
 from tenon_scheduler import arbiter
-from tenon_scheduler.slots import LINGER_SECONDS, Vacancies, next_expiry
+from tenon_scheduler.slots import LINGER_SECONDS, OpenSlots, next_expiry
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.worker import SchedulingCluster
 from tenon_state.disruptions import Move
@@ -132,10 +132,10 @@ def test_no_node_is_forced_out_without_its_cause():
 def test_a_slot_opens_when_a_pod_leaves_and_is_used_up_wherever_one_lands():
     view = proposed()
     commit(view.plans, *arbiter.commitment(view, MOVE, Stamp(9, 1.0)))
-    assert Vacancies(view).take(WEB.id) is None
+    assert OpenSlots(view).take(WEB.id) is None
     commit(view.plans, PodsChanged([pod_entry("d/web-0", "Evicted", "old", shape=WEB)]))
-    assert Vacancies(view).take(WEB.id, landed_on="stays") == "stays"
-    vacancies = Vacancies(view)
+    assert OpenSlots(view).take(WEB.id, landed_on="stays") == "stays"
+    vacancies = OpenSlots(view)
     assert [vacancies.take(WEB.id, landed_on="elsewhere") for _ in range(2)] == ["new", None]
     commit(view.plans, *vacancies.records())
     assert list(view.plans.slots) == ["stays"]

@@ -56,7 +56,9 @@ def test_a_move_that_is_rolled_back_opens_its_nodes_again():
     propose(view, "move", "a")
     propose(view, "move", "a", phase="RolledBack")
     commit(view.plans, *arbiter.forget_an_ended_move(view, 0.0))
-    assert view.plans.nodes["a"] == replace(node_entry("a"), rests_until=arbiter.REST_SECONDS)
+    assert view.plans.nodes["a"] == replace(
+        node_entry("a"), rests_until=arbiter.ROLLBACK_BACKOFF_SECONDS
+    )
     assert view.plans.decisions == {}
 
 
@@ -92,7 +94,7 @@ def test_a_batch_closes_after_a_lull_or_at_its_longest_wait():
 
 def test_retries_rest_in_proportion_to_their_cost():
     retries = Retries()
-    retries.rest(began=0, now=2)
+    retries.throttle(began=0, now=2)
     assert retries.due_at() == 22
     retries.clear()
     assert retries.due_at() is None
