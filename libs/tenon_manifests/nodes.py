@@ -8,9 +8,9 @@ from tenon_manifests.objects import cluster
 from tenon_manifests.objects.base import Object, status_of
 from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.objects.storage import CSINode
-from tenon_manifests.pools import requirements_of, taints_of
+from tenon_manifests.pools import requirements_of, seconds_of, taints_of
 from tenon_model import labels
-from tenon_model.node import Node
+from tenon_model.node import Lifetime, Node
 from tenon_model.pool import NodePool
 from tenon_model.quantity import Resources, parse_resources
 
@@ -70,6 +70,7 @@ def node_of(
         closed=machine.closed or claim.is_deleting,
         created_at=_created_at(claim) or machine.created_at,
         drifted=status_of(claim.status.conditions, "Drifted") == "True",
+        lifetime=_lifetime(claim),
     )
 
 
@@ -110,7 +111,17 @@ def _promised(claim: NodeClaim) -> Node:
         provider_id=claim.status.provider_id,
         created_at=_created_at(claim),
         launches_as=None if claim.status.capacity else requirements_of(claim.spec.requirements),
+        lifetime=_lifetime(claim),
     )
+
+
+def _lifetime(claim: NodeClaim) -> Lifetime:
+    """A claim keeps the `expireAfter` and the grace period that it was made with."""
+    spec = claim.spec
+    try:
+        return Lifetime(*map(seconds_of, (spec.expire_after, spec.termination_grace_period)))
+    except ValueError:  # What cannot be read must not end a node early.
+        return Lifetime(None, None)
 
 
 def _once_started(

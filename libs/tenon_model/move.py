@@ -1,4 +1,4 @@
-"""What the solver is asked about giving nodes up, and what it answers."""
+"""What the solver is asked about disrupting nodes, and what it answers."""
 
 from typing import Literal
 
@@ -9,9 +9,12 @@ from tenon_model.plan import SolveOptions
 from tenon_model.pod import Obstacle, PodShape
 
 MoveReason = Literal["Empty", "Underutilized", "Drifted"]
+"""The voluntary reasons, which a plan can report. `tenon_policy.reasons` has all of them."""
 
 
 class MoveOptions(Struct, frozen=True, kw_only=True):
+    """The settings of a search for a move."""
+
     solve: SolveOptions = SolveOptions()  # Its `price_budget` caps a move's replacements.
     min_savings_per_eviction: float = 0.0005  # Dollars an hour.
     spot_to_spot: bool = False
@@ -26,9 +29,9 @@ class Landing(Struct, frozen=True, gc=False):
 
 
 class MovePlan(Struct, frozen=True, gc=False):
-    """Nodes to give up, with a place for every pod on them."""
+    """Nodes to disrupt, with a place for every pod on them."""
 
-    reason: MoveReason
+    reason: str  # One of `tenon_policy.reasons`.
     nodes: tuple[str, ...]
     replacements: tuple[NodeClaim, ...]
     landings: tuple[Landing, ...]
@@ -37,6 +40,8 @@ class MovePlan(Struct, frozen=True, gc=False):
 
 
 class Findings(Struct, frozen=True):
+    """What a search for a move has found."""
+
     move: MovePlan | None
-    kept: dict[str, Obstacle]  # The nodes that were looked at and are not worth giving up.
+    kept: dict[str, Obstacle]  # The nodes that were looked at and are not worth disrupting.
     finished: bool = True  # False if the search ran out of work with nodes still to look at.

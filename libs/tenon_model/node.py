@@ -11,6 +11,13 @@ from tenon_model.requirement import Expression, Requirements
 from tenon_model.taint import Taint
 
 
+class Lifetime(Struct, frozen=True, gc=False):
+    """The `expireAfter` and `terminationGracePeriod` that a node was launched with, in seconds."""
+
+    expire_after: float | None
+    grace_period: float | None
+
+
 class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     """A node as it is, or as it will be once started: without its startup taints."""
 
@@ -33,6 +40,7 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     launches_as: Requirements | None = None  # For a claim with no capacity yet: what it may become.
     drifted: bool = False  # As its NodeClaim's status says.
     node_name: str = ""  # Under Kubernetes, once it has joined: its Node, which `name` may not be.
+    lifetime: Lifetime | None = None  # As its NodeClaim says.
 
     def protected_by(self, *annotations: Mapping[str, str]) -> "Node":
         """With each protection that any of these asks for."""

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tenon_model import labels
 from tenon_model.labels import Labels
+from tenon_model.node import Lifetime
 from tenon_model.quantity import Resources
 from tenon_model.requirement import Requirement, Requirements, combine
 from tenon_model.taint import Taint
@@ -39,6 +40,11 @@ class NodePool(Struct, frozen=True, gc=False, omit_defaults=True):
     consolidation_policy: ConsolidationPolicy = "WhenEmptyOrUnderutilized"
     consolidate_after: float | None = 0.0  # None is Never.
     budgets: tuple[NodeBudget, ...] = (NodeBudget(),)
+
+    @property
+    def lifetime(self) -> Lifetime:
+        """What a node that is launched now will keep."""
+        return Lifetime(self.expire_after, self.termination_grace_period)
 
     def template_hash(self) -> str:
         """Changes when nodes made before would differ from new ones, requirements aside."""

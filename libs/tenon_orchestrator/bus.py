@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tenon_model.launch import Instance
 from tenon_model.node import Node, NodeClaim
-from tenon_state.instances import Ailment
+from tenon_state.instances import HealthProblem
 from tenon_state.plans import PodEntry
 
 
@@ -25,7 +25,7 @@ class BusOrchestrator:
     async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
         return None
 
-    async def ailments(self) -> Mapping[str, Ailment]:
+    async def health_problems(self) -> Mapping[str, HealthProblem]:
         return {}
 
     def is_alive(self, node: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from tenon_model.launch import Instance
 from tenon_model.node import Node, NodeClaim
-from tenon_state.instances import Ailment
+from tenon_state.instances import HealthProblem
 from tenon_state.plans import PodEntry
 
 
@@ -36,7 +36,7 @@ class Orchestrator(Protocol):
         """Ends the pods whatever their budgets say, with no more grace than lasts until `by`."""
         ...
 
-    async def ailments(self) -> Mapping[str, Ailment]:
+    async def health_problems(self) -> Mapping[str, HealthProblem]:
         """What is wrong with each claim's node, of those that have joined and are unhealthy."""
         ...
 

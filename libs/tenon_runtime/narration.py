@@ -13,7 +13,7 @@ import structlog
 
 from tenon_model import labels
 from tenon_runtime.term import Term
-from tenon_state.disruptions import MoveStepped, Weighed
+from tenon_state.disruptions import MoveStepped, NodesKept
 from tenon_state.instances import HealthChanged, Interruption, Launch, PodsHandled
 from tenon_state.objects import DrainRequested, PodsAdmitted, PodsRemoved, Stored
 from tenon_state.offerings import Offered
@@ -121,7 +121,7 @@ def _passage(view: View, record: Record) -> _Passage | None:
             facts = {"move": move.id, "reason": move.reason}
             lines = ((role, _node(view, name) | facts) for name, role in roles.items())
             return _Passage("moves", len(roles), lines)
-        case Weighed(verdicts):
+        case NodesKept(verdicts):
             lines = (
                 ("node kept", _node(view, name) | {"reason": why.reason, "why": why.message})
                 for name, why in verdicts.items()

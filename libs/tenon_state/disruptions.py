@@ -10,28 +10,17 @@ from tenon_model.messages import DisruptionMessage, Message, timestamp
 from tenon_model.move import Landing
 from tenon_model.node import NodeClaim
 from tenon_model.pod import Obstacle
+from tenon_policy.reasons import TREATMENT, Reason, Treatment
 from tenon_state.bills import MOST_BILLS, Bill, thinned
 from tenon_state.slice import Noticed, Record, Slice
 
 MovePhase = Literal["Proposed", "Refused", "Committed", "Draining", "Completed", "RolledBack"]
-VoluntaryReason = Literal["Empty", "Underutilized", "Drifted"]
-ForcefulReason = Literal["Interrupted", "Unhealthy", "Drained", "PoolDeleted", "Expired"]
-Reason = VoluntaryReason | ForcefulReason
-
-VOLUNTARY: tuple[Reason, ...] = ("Empty", "Underutilized", "Drifted")
-"""Budgets, guards and a pause hold these back, and they are rolled back if anything goes wrong."""
-
-URGENT: tuple[Reason, ...] = ("Interrupted", "Unhealthy")
-"""These nodes are drained without waiting for their replacements."""
-
-CONSOLIDATING: tuple[Reason, ...] = ("Empty", "Underutilized")
-"""These moves are made to save money, and only they count toward savings."""
 
 _FINISHED_KEPT = 20
 
 
 class Move(Struct, frozen=True, gc=False, omit_defaults=True):
-    """Nodes to give up, and where their pods are to go.
+    """Nodes to disrupt, and where their pods are to go.
 
     It is `Proposed`; the scheduler's decision makes it `Refused` or `Committed`, which closes its
     nodes and launches its replacements; `Draining` lets the launcher evict and terminate; then it
@@ -55,16 +44,16 @@ class Move(Struct, frozen=True, gc=False, omit_defaults=True):
     solved_at: int = 0  # The position of the `plans` log that its landings were found in.
 
     @property
-    def is_voluntary(self) -> bool:
-        return self.reason in VOLUNTARY
+    def treatment(self) -> Treatment:
+        return TREATMENT[self.reason]
 
 
 class MoveStepped(Record, frozen=True):
     move: Move
 
 
-class Weighed(Record, frozen=True):
-    """Why the solver would keep each of these nodes. None takes an earlier verdict back."""
+class NodesKept(Record, frozen=True, tag="Weighed"):
+    """Why the solver would keep each of these nodes. None withdraws an earlier verdict."""
 
     verdicts: dict[str, Obstacle | None]
 
@@ -89,7 +78,7 @@ class HistoryKept(Record, frozen=True):
     saved: Saved
 
 
-DisruptionRecord = MoveStepped | Weighed | Billed | HistoryKept | Noticed
+DisruptionRecord = MoveStepped | NodesKept | Billed | HistoryKept | Noticed
 
 
 class Disruptions(Slice[DisruptionRecord]):
@@ -112,7 +101,7 @@ class Disruptions(Slice[DisruptionRecord]):
                     self._remember(record.move)
             case MoveStepped():
                 self.moves[record.move.id] = record.move
-            case Weighed():
+            case NodesKept():
                 for node, verdict in record.verdicts.items():
                     self.verdicts.pop(node, None)
                     if verdict:
@@ -127,7 +116,7 @@ class Disruptions(Slice[DisruptionRecord]):
 
     def _remember(self, move: Move) -> None:
         self.finished = [move, *self.finished[: _FINISHED_KEPT - 1]]
-        if move.phase == "Completed" and move.reason in CONSOLIDATING:
+        if move.phase == "Completed" and move.treatment.is_consolidation:
             saved = self.saved
             per_hour = round(saved.per_hour + move.savings_per_hour, 6)
             self.saved = Saved(saved.moves + 1, saved.evictions + move.evictions, per_hour)
@@ -138,7 +127,7 @@ class Disruptions(Slice[DisruptionRecord]):
 
     def records(self) -> Iterator[DisruptionRecord]:
         yield from map(MoveStepped, self.moves.values())
-        yield Weighed(dict(self.verdicts))
+        yield NodesKept(dict(self.verdicts))
         yield HistoryKept(list(self.bills), self.finished, self.saved)
 
     def messages(self, record: DisruptionRecord) -> Iterator[Message]:

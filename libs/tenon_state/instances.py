@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tenon_model.class_status import Origin
 from tenon_model.launch import LaunchRequest, Market
@@ -72,14 +72,16 @@ class Interruption(Record, frozen=True):
     has_ended: bool = False  # If so, nothing on it is worth waiting for.
 
 
-class Ailment(Struct, frozen=True, gc=False):
+class HealthProblem(Struct, frozen=True, gc=False):
+    """What is wrong with an unhealthy node."""
+
     problem: str
-    repair_at: float  # When it has been put up with for long enough.
+    repair_at: float  # When it has been tolerated for long enough.
 
 
 class HealthChanged(Record, frozen=True):
     claim: str
-    ailment: Ailment | None
+    problem: HealthProblem | None = field(name="ailment")  # None once it is healthy again.
 
 
 class PoolFailures(Record, frozen=True):
@@ -116,7 +118,7 @@ class Instances(Slice[InstanceRecord]):
         self.sold_out_until: dict[Market, float] = {}  # No larger than the catalog.
         self.in_charge = False
         self.interruptions: dict[str, Interruption] = {}
-        self.ailments: dict[str, Ailment] = {}
+        self.health_problems: dict[str, HealthProblem] = {}
         self.pools: dict[str, PoolFailures] = {}
 
     def sold_out(self, now: float) -> frozenset[Market]:
@@ -127,7 +129,7 @@ class Instances(Slice[InstanceRecord]):
         return {name: e.rests_until for name, e in self.pools.items() if e.rests_until > now}
 
     def is_failing(self, claim: str) -> bool:
-        return claim in self.interruptions or claim in self.ailments
+        return claim in self.interruptions or claim in self.health_problems
 
     def evicting(self) -> set[tuple[str, int]]:
         """Each pod whose eviction the scheduler may not have recorded yet, with its revision."""
@@ -144,7 +146,7 @@ class Instances(Slice[InstanceRecord]):
                 self.pools.pop(record.pool, None)
             case LaunchesForgotten():
                 for claim in record.claims:
-                    for by_claim in (self.launches, self.interruptions, self.ailments):
+                    for by_claim in (self.launches, self.interruptions, self.health_problems):
                         by_claim.pop(claim, None)
             case PodsHandled():
                 self.handled[record.id] = record
@@ -164,19 +166,19 @@ class Instances(Slice[InstanceRecord]):
                 self.launches[record.claim] = record
                 if record.ended:
                     self.interruptions.pop(record.claim, None)
-                    self.ailments.pop(record.claim, None)
+                    self.health_problems.pop(record.claim, None)
             case Interruption():
                 self.interruptions[record.claim] = record
-            case HealthChanged(ailment=Ailment() as ailment):
-                self.ailments[record.claim] = ailment
+            case HealthChanged(problem=HealthProblem() as problem):
+                self.health_problems[record.claim] = problem
             case HealthChanged():
-                self.ailments.pop(record.claim, None)
+                self.health_problems.pop(record.claim, None)
 
     def records(self) -> Iterator[InstanceRecord]:
         yield from self.launches.values()
         yield from self.handled.values()
         yield from self.interruptions.values()
-        yield from (HealthChanged(*each) for each in self.ailments.items())
+        yield from (HealthChanged(*each) for each in self.health_problems.items())
         yield from self.pools.values()
         if self.in_charge:
             yield InCharge(True)

@@ -59,6 +59,8 @@ class Admission(Struct, frozen=True, gc=False, omit_defaults=True):
     owner: str = ""  # Its controller, as `Kind/namespace/name`.
     node: str = ""  # From `spec.nodeName`.
     terminating: bool = False
+    ready: bool = True  # False while an API server has it on a node, and not Ready.
+    started_at: float | None = None  # As an API server has it.
 
 
 class PodsAdmitted(Record, frozen=True):

@@ -16,8 +16,9 @@ from tenon_model.messages import (
     PodStatus,
     timestamp,
 )
-from tenon_model.node import Node, NodeClaim
+from tenon_model.node import Lifetime, Node, NodeClaim
 from tenon_model.pod import PodShape
+from tenon_policy.budgets import NodeTally
 from tenon_state.slice import Commit, Noticed, Record, Slice
 
 _ENDED_KEPT = 2000  # So that a message about a node that has just ended can still describe it.
@@ -44,13 +45,6 @@ class PodEntry(Struct, frozen=True, gc=False, array_like=True):
         return self.status == "Planned" or self.status == "Bound"
 
 
-class Lifetime(Struct, frozen=True, gc=False):
-    """A pool's `expireAfter` and `terminationGracePeriod`, as they were when it made a node."""
-
-    expire_after: float | None
-    grace_period: float | None
-
-
 class Purpose(Struct, frozen=True, gc=False):
     """Why a node was bought: for pending pods, or for those of a move's nodes."""
 
@@ -73,7 +67,7 @@ class NodeEntry(Struct, frozen=True, gc=False, omit_defaults=True):
     move: str = ""  # The disruption move that it is being given up for.
     reason: str = ""
     message: str = ""
-    lifetime: Lifetime | None = None  # If not known, its pool's is taken.
+    lifetime: Lifetime | None = None  # Set if Tenon claimed it.
     bought_for: Purpose | None = None
     rests_until: float = 0.0  # After a rollback, no move takes it by choice before then.
     has_namesake: bool = False  # While a Node of its name is stored, its end is not forgotten.
@@ -174,6 +168,10 @@ class Plans(Slice[PlanRecord]):
         """Dollars an hour for Tenon's nodes, with each unlaunched claim at its dearest option."""
         return self._microdollars / _MICRO
 
+    def tally(self, pool: str) -> NodeTally:
+        """What the pool's disruption budgets are counted against."""
+        return NodeTally(self.serving[pool], self.leaving[pool])
+
     def fold(self, commit: Commit[PlanRecord], position: int) -> None:
         self.touched = set()
         super().fold(commit, position)
@@ -235,11 +233,11 @@ class Plans(Slice[PlanRecord]):
         name = entry.node.name
         self.touched.add(name)
         if before := self.nodes.get(name):
-            self._tally(before, -1)
+            self._count_node(before, -1)
         self.ended.pop(name, None)
         if not entry.ended:
             self.nodes[name] = entry
-            self._tally(entry, 1)
+            self._count_node(entry, 1)
             return
         for by_node in (self.nodes, self.slots, self.last_pod_event):
             by_node.pop(name, None)
@@ -248,7 +246,7 @@ class Plans(Slice[PlanRecord]):
         for oldest in list(islice(forgettable, max(0, len(self.ended) - _ENDED_KEPT))):
             del self.ended[oldest]
 
-    def _tally(self, entry: NodeEntry, sign: int) -> None:
+    def _count_node(self, entry: NodeEntry, sign: int) -> None:
         if entry.phase in ("Ready", "Draining"):
             _count(self.serving, entry.pool, sign)
             _count(

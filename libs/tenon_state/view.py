@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenon_model.pod import PodShape
+from tenon_model.node import Lifetime
+from tenon_model.pod import PodShape, RunningPod
 from tenon_model.snapshot import Setup
+from tenon_policy.facts import lifetime_of
 from tenon_state.capabilities import BUS, KUBERNETES, Capabilities
 from tenon_state.disruptions import Disruptions
 from tenon_state.instances import Instances
 from tenon_state.objects import Objects
 from tenon_state.offerings import Offerings
-from tenon_state.plans import Lifetime, NodeEntry, Plans, PodEntry
+from tenon_state.plans import NodeEntry, Plans, PodEntry
 from tenon_state.slice import Slice
 
 STALE_SECONDS = 20.0
@@ -64,6 +66,16 @@ class View:
             if shape := self.objects.shapes.get(entry.shape):
                 yield entry, shape
 
+    def running(self, entry: PodEntry, shape: PodShape) -> RunningPod:
+        """A resident as the policy sees it. With no kubelet, a pod starts when it is bound."""
+        known = self.objects.pods.get(entry.pod)
+        owner, ready, started_at = (
+            (known.owner, known.ready, known.started_at) if known else ("", True, None)
+        )
+        return RunningPod(
+            entry.pod, shape, entry.node, owner, entry.terminating, ready, started_at or entry.time
+        )
+
     def departing(self, node: str) -> Iterator[tuple[PodEntry, PodShape]]:
         """Each pod that has been evicted, and that an API server still has on the node."""
         entries = self.plans.evicted_from.get(node, {}) if self.capabilities.recreates_pods else {}
@@ -86,9 +98,7 @@ class View:
         return bool(entry.move) or self.instances.is_failing(entry.node.name)
 
     def lifetime(self, entry: NodeEntry) -> Lifetime:
-        if entry.lifetime is None and (pool := self.objects.pool(entry.pool)):
-            return Lifetime(pool.expire_after, pool.termination_grace_period)
-        return entry.lifetime or Lifetime(None, None)
+        return lifetime_of(entry.lifetime or entry.node.lifetime, self.objects.pool(entry.pool))
 
     def is_empty(self, node: str) -> bool:
         """Whether the node holds, and expects, no pod but those that live and die with it."""

@@ -13,6 +13,7 @@ from tenon_model.changes import Changes
 from tenon_model.move import Findings, MoveOptions
 from tenon_model.pod import Obstacle
 from tenon_model.pool import NodePool
+from tenon_policy.reasons import Reason
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
 from tenon_runtime.vitals import time_search
@@ -26,7 +27,9 @@ _FAILED = Obstacle(
 _log = structlog.get_logger()
 
 
-class Planner:
+class MovePlanner:
+    """Asks the solver for moves, and keeps its copy of the cluster current."""
+
     def __init__(self, term: Term[DisruptionRecord], settings: Settings) -> None:
         self.version = 0  # Rises whenever the worker's cluster changes.
         self.pools: tuple[NodePool, ...] = ()  # As the worker has them.
@@ -64,9 +67,9 @@ class Planner:
         )
         return await self._search(nodes, search)
 
-    async def replacing(self, nodes: Sequence[str]) -> Findings:
+    async def replacing(self, nodes: Sequence[str], reason: Reason) -> Findings:
         options = self._options()
-        search = self._worker.call(lambda cluster: cluster.replacing_move(nodes, options))
+        search = self._worker.call(lambda cluster: cluster.replacing_move(nodes, reason, options))
         return await self._search(nodes, search)
 
     async def _search(self, nodes: Sequence[str], search: Awaitable[Findings]) -> Findings:

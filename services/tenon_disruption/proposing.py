@@ -6,14 +6,15 @@ from time import time
 
 from msgspec.structs import replace
 
-from tenon_disruption.planning import Planner
+from tenon_disruption.planning import MovePlanner
 from tenon_disruption.survey import Survey
-from tenon_disruption.waiting import Waiting
+from tenon_disruption.waiting import ReplacementWaits
 from tenon_model.move import Findings, MovePlan
 from tenon_model.pod import Obstacle
+from tenon_policy.forced import Cause
+from tenon_policy.reasons import REPLACING, TREATMENT, Reason
 from tenon_runtime.term import Term
-from tenon_state.causes import Cause
-from tenon_state.disruptions import URGENT, DisruptionRecord, Move, Reason, Weighed
+from tenon_state.disruptions import DisruptionRecord, Move, NodesKept
 from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry
 
@@ -21,17 +22,17 @@ _TRIES_WITH_A_PLAN = 3  # After so many, nodes that cannot wait leave their pods
 
 
 class Proposer:
-    """It remembers what the solver has said of the cluster as it stands, and never asks twice."""
+    """Turns a survey into a proposal. It asks the solver nothing twice of an unchanged cluster."""
 
-    def __init__(self, term: Term[DisruptionRecord], planner: Planner) -> None:
-        self.has_more_to_weigh = False
-        self.waiting = Waiting(term.view)
+    def __init__(self, term: Term[DisruptionRecord], planner: MovePlanner) -> None:
+        self.has_more_to_examine = False
+        self.waiting = ReplacementWaits(term.view)
         self._term = term
         self._view = term.view
         self._planner = planner
         self._tries: Counter[tuple[str, Reason]] = Counter()
         self._version = -1
-        self._stuck: set[str] = set()  # Drifted nodes whose pods have no other place.
+        self._stuck: set[str] = set()  # Nodes to replace whose pods have no other place.
         self._asked: tuple[list[str], dict[str, int]] = ([], {})
         self._looked_at: set[str] = set()
         self._verdicts: dict[str, Obstacle] = {}
@@ -41,9 +42,10 @@ class Proposer:
         groups: dict[tuple[bool, bool, Reason], dict[str, Cause]] = defaultdict(dict)
         for entry, cause in found.forced:
             name = entry.node.name
-            can_wait = cause.reason not in URGENT and not self._view.instances.is_failing(name)
+            is_urgent = TREATMENT[cause.reason].is_urgent
+            can_wait = not (is_urgent or self._view.instances.is_failing(name))
             if not can_wait or self.waiting.retry_at.get(name, 0.0) <= time():
-                groups[cause.reason not in URGENT, can_wait, cause.reason][name] = cause
+                groups[not is_urgent, can_wait, cause.reason][name] = cause
         for (_, can_wait, _), causes in sorted(groups.items()):
             if names := [name for name in causes if name in self._view.plans.nodes]:
                 propose = self._patiently if can_wait else self._at_once
@@ -56,7 +58,7 @@ class Proposer:
     async def _at_once(self, cause: Cause, names: list[str]) -> Move:
         entries, plan = self._entries(names), None
         if self._count_a_try(names, cause) <= _TRIES_WITH_A_PLAN and self._view.movable(*names):
-            plan = (await self._places_for(names)).move
+            plan = (await self._places_for(cause.reason, names)).move
         return self._move(cause.reason, entries, plan, cause.message)
 
     async def _patiently(self, cause: Cause, names: list[str]) -> Move | None:
@@ -64,13 +66,13 @@ class Proposer:
         waiting.begin(names, time())
         if empty := [each for each in entries if not self._view.movable(each.node.name)]:
             return self._move(cause.reason, empty, None, cause.message)
-        findings = await self._places_for(names)
+        findings = await self._places_for(cause.reason, names)
         if (plan := findings.move) is None:
             self._verdicts |= findings.kept
             going = waiting.going_anyway(cause.reason, entries, findings.kept, time())
             return self._move(cause.reason, going, None, cause.message) if going else None
         if self._count_a_try(plan.nodes, cause) >= _TRIES_WITH_A_PLAN:
-            waiting.rest(plan.nodes, time())
+            waiting.retry_later(plan.nodes, time())
         placed = [each for each in entries if each.node.name in plan.nodes]
         move = self._move(cause.reason, placed, plan, cause.message)
         return replace(move, replans_until=waiting.patience_ends(plan.nodes))
@@ -84,12 +86,12 @@ class Proposer:
         self._tries.update((name, cause.reason) for name in names)
         return self._tries[names[0], cause.reason]
 
-    async def _places_for(self, names: Sequence[str]) -> Findings:
+    async def _places_for(self, reason: Reason, names: Sequence[str]) -> Findings:
         await self._planner.update()
-        return await self._planner.replacing(names)
+        return await self._planner.replacing(names, reason)
 
     def empty(self, found: Survey) -> Move | None:
-        dearest_first = sorted(found.willing["Empty"], key=lambda each: -(each.price or 0.0))
+        dearest_first = sorted(found.eligible["Empty"], key=lambda each: -(each.price or 0.0))
         entries = found.within_budgets("Empty", dearest_first)
         return self._move("Empty", entries, None) if entries else None
 
@@ -97,31 +99,34 @@ class Proposer:
         await self._planner.update()
         if self._version != self._planner.version:
             self._version, self._stuck, self._asked = self._planner.version, set(), ([], {})
-        return await self._drifted(found) or await self._underutilized(found)
+        self.has_more_to_examine = False
+        for reason in REPLACING:
+            if move := await self._at_any_price(reason, found):
+                return move
+        return await self._underutilized(found)
 
-    async def _drifted(self, found: Survey) -> Move | None:
+    async def _at_any_price(self, reason: Reason, found: Survey) -> Move | None:
         """Empty nodes first, then the oldest."""
         view = self._view
-        drifted = sorted(
-            (each for each in found.willing["Drifted"] if each.node.name not in self._stuck),
+        candidates = sorted(
+            (each for each in found.eligible[reason] if each.node.name not in self._stuck),
             key=lambda each: (not view.is_empty(each.node.name), each.node.created_at or 0.0),
         )
-        self.has_more_to_weigh = False
-        if not (entries := found.within_budgets("Drifted", drifted)):
+        if not (entries := found.within_budgets(reason, candidates)):
             return None
-        findings = await self._planner.replacing([each.node.name for each in entries])
+        findings = await self._planner.replacing([each.node.name for each in entries], reason)
         self._stuck.update(findings.kept)
         self._verdicts |= findings.kept
         if findings.move is None:
-            self.has_more_to_weigh = len(entries) < len(drifted)
+            self.has_more_to_examine |= len(entries) < len(candidates)
             return None
         entries = [each for each in entries if each.node.name in findings.move.nodes]
-        message = Guards(view, time()).drift(entries[0]) or ""
-        return self._move("Drifted", entries, findings.move, message)
+        message = Guards(view, time()).reasons_for(entries[0]).get(reason, "")
+        return self._move(reason, entries, findings.move, message)
 
     async def _underutilized(self, found: Survey) -> Move | None:
         allowed = {pool: count for pool, count in found.allowed["Underutilized"].items() if count}
-        entries = {e.node.name: e for e in found.willing["Underutilized"] if e.pool in allowed}
+        entries = {e.node.name: e for e in found.eligible["Underutilized"] if e.pool in allowed}
         if self._asked != (list(entries), allowed):
             self._asked, self._looked_at = (list(entries), allowed), set()
         if entries.keys() <= self._looked_at:
@@ -134,10 +139,10 @@ class Proposer:
             return self._move("Underutilized", chosen, findings.move)
         is_done = findings.finished or findings.kept.keys() <= self._looked_at
         self._looked_at.update(entries if is_done else findings.kept)
-        self.has_more_to_weigh |= not is_done
+        self.has_more_to_examine |= not is_done
         return None
 
-    def verdicts(self) -> list[Weighed]:
+    def verdicts(self) -> list[NodesKept]:
         """What the solver has said that the log does not have yet, for `explain`."""
         nodes, known = self._view.plans.nodes, self._view.disruptions.verdicts
         fresh, self._verdicts = self._verdicts, {}
@@ -145,7 +150,7 @@ class Proposer:
         news |= {
             name: why for name, why in fresh.items() if name in nodes and known.get(name) != why
         }
-        return [Weighed(news)] if news else []
+        return [NodesKept(news)] if news else []
 
     def _move(
         self, reason: Reason, entries: Sequence[NodeEntry], plan: MovePlan | None, message: str = ""

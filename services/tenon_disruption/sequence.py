@@ -4,9 +4,10 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from tenon_state.budgets import budget_limit
+from tenon_policy.budgets import budget_limit
+from tenon_policy.reasons import TREATMENT
 from tenon_state.causes import Causes
-from tenon_state.disruptions import URGENT, Move, MovePhase
+from tenon_state.disruptions import Move, MovePhase
 from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry
 from tenon_state.view import View
@@ -25,7 +26,9 @@ def next_step(view: View, move: Move, now: float) -> Move | None:
                 ("Refused", decision.refusal) if decision.refusal else ("Committed", move.message)
             )
         case "Committed" if view.may_act(now):
-            step = (_by_choice if move.is_voluntary else _by_force)(view, move, entries, now)
+            step = (_voluntary_step if move.treatment.is_voluntary else _forced_step)(
+                view, move, entries, now
+            )
         case "Draining" if not entries:
             step = ("Completed", move.message)
     if step is None:
@@ -34,15 +37,15 @@ def next_step(view: View, move: Move, now: float) -> Move | None:
     return replace(stepped, claims=(), landings=(), templates={}, solved_at=0)
 
 
-def _by_force(
+def _forced_step(
     view: View, move: Move, entries: list[NodeEntry], now: float
 ) -> tuple[MovePhase, str] | None:
-    """Its nodes go in any case, but pods that can wait for their new places do.
+    """A forced move's nodes go in any case, but healthy ones wait for their replacements first.
 
-    After a rollback its nodes are still due, so they are planned again, the failing ones apart.
+    After a rollback the nodes are still due, and are planned again: the failing ones separately.
     """
     failing = [e.node.name for e in entries if view.instances.is_failing(e.node.name)]
-    if move.reason in URGENT or len(failing) == len(entries):
+    if move.treatment.is_urgent or len(failing) == len(entries):
         return "Draining", move.message
     if failing:
         return "RolledBack", f"{failing[0]} is failing, and cannot wait with the others"
@@ -53,20 +56,22 @@ def _by_force(
     return None
 
 
-def _by_choice(
+def _voluntary_step(
     view: View, move: Move, entries: list[NodeEntry], now: float
 ) -> tuple[MovePhase, str] | None:
     if failure := _failed_replacement(view, move) or _overtaken(view, move, entries, now):
         return "RolledBack", failure
     guards = Guards(view, now)
-    holds = [
-        (e.node.name, hold) for e in entries if (hold := guards.against_going_on(e, move.reason))
+    blockers = [
+        (e.node.name, blocker)
+        for e in entries
+        if (blocker := guards.against_continuing(e, move.reason))
     ]
     waits = [f"{name} is not ready" for name in _starting(view, move)]
-    for name, hold in holds:
-        why = f"{name} must stay: {hold.message}"
-        # Another move's evictions use a budget up only until their pods are back.
-        if hold.reason != "PodDisruptionBudget" or not _others_are_draining(view):
+    for name, blocker in blockers:
+        why = f"{name} must stay: {blocker.message}"
+        # A budget that another move's evictions have used up recovers once those pods are back.
+        if blocker.reason != "PodDisruptionBudget" or not _others_are_draining(view):
             return "RolledBack", why
         waits.append(why)
     if not waits:
@@ -94,10 +99,14 @@ def _failed_replacement(view: View, move: Move) -> str | None:
 def _overtaken(view: View, move: Move, entries: list[NodeEntry], now: float) -> str | None:
     causes = Causes(view)
     for entry in entries:
-        if (cause := causes.first(entry, now)) and cause.reason in URGENT and cause.at <= now:
+        if (
+            (cause := causes.first(entry, now))
+            and TREATMENT[cause.reason].is_urgent
+            and cause.at <= now
+        ):
             return f"{entry.node.name} cannot wait: {cause.message}"
         pool = view.objects.pool(entry.pool)
-        if pool and not budget_limit(pool, view.plans, move.reason, now):
+        if pool and not budget_limit(pool, view.plans.tally(pool.name), move.reason, now):
             return f"the budgets of NodePool {pool.name} now allow nothing"
     return None
 

@@ -7,25 +7,26 @@ import structlog
 
 from tenon_bus.connection import Bus
 from tenon_disruption.billing import Biller
-from tenon_disruption.planning import Planner
+from tenon_disruption.planning import MovePlanner
 from tenon_disruption.proposing import Proposer
 from tenon_disruption.sequence import PATIENCE_SECONDS, next_step
 from tenon_disruption.survey import pressing, survey
 from tenon_model.pacing import Throttle
 from tenon_model.plan import Event
+from tenon_policy.forced import MOST_UNHEALTHY_PERCENT
 from tenon_runtime.following import Views
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
 from tenon_state.causes import Causes
-from tenon_state.disruptions import Billed, DisruptionRecord, Move, MoveStepped, Weighed
+from tenon_state.disruptions import Billed, DisruptionRecord, Move, MoveStepped, NodesKept
 from tenon_state.objects import Consumed, Judged, Synced
 from tenon_state.slice import Noticed, Record
 
 _STEP_THROTTLE = Throttle(10)
 _SEARCH_THROTTLE = Throttle(10, shortest=0.25, longest=30.0)
 _LONGEST_SLEEP_SECONDS = 3600.0
-_NO_CHANGE = (Billed, Consumed, Judged, Noticed, Synced, Weighed)
+_NO_CHANGE = (Billed, Consumed, Judged, Noticed, Synced, NodesKept)
 
 _log = structlog.get_logger()
 
@@ -49,7 +50,7 @@ class DisruptionService(Service):
 
 
 async def disrupt(term: Term[DisruptionRecord], settings: Settings) -> None:
-    planner = Planner(term, settings)
+    planner = MovePlanner(term, settings)
     try:
         async with asyncio.TaskGroup() as group:
             group.create_task(_step_moves(term))
@@ -92,7 +93,7 @@ class _Proposals:
     """A survey follows a change or a timer, so a steady cluster costs nothing. A survey or a search
     that leads to no move is followed by a rest, so a busy one costs about a tenth of a core."""
 
-    def __init__(self, term: Term[DisruptionRecord], planner: Planner) -> None:
+    def __init__(self, term: Term[DisruptionRecord], planner: MovePlanner) -> None:
         self._term = term
         self._view = view = term.view
         self._planner = planner
@@ -141,7 +142,7 @@ class _Proposals:
                 return move
             self._rest_from_searches()
             await self._term.commit(proposer.verdicts())
-            if not proposer.has_more_to_weigh:
+            if not proposer.has_more_to_examine:
                 return None
         self._survey_at = min(self._survey_at, self._searches_rest_until)
         return None
@@ -168,11 +169,9 @@ class _Proposals:
             await self._term.commit([*notices, *self._proposer.verdicts()])
 
     async def _report_stopped_repairs(self) -> None:
-        view, causes = self._view, Causes(self._view)
-        ailing = filter(None, map(view.plans.nodes.get, view.instances.ailments))
-        stopped = {e.pool for e in ailing if e.pool and causes.repair_is_stopped(e.pool)}
+        stopped = Causes(self._view).pools_without_repair()
         new, self._unrepaired = stopped - self._unrepaired, stopped
-        message = "over 20% of its nodes are unhealthy, so none is repaired"
+        message = f"over {MOST_UNHEALTHY_PERCENT}% of its nodes are unhealthy, so none is repaired"
         await self._term.commit(
             Noticed(Event("NodePool", pool, "NodeRepairBlocked", message), time())
             for pool in sorted(new)

@@ -4,26 +4,31 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tenon_state.budgets import allowed_disruptions, next_budget_change
-from tenon_state.causes import Cause, Causes
-from tenon_state.disruptions import Reason
+from tenon_policy.budgets import allowed_disruptions, next_budget_change
+from tenon_policy.forced import Cause
+from tenon_policy.reasons import Reason
+from tenon_state.causes import Causes
 from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry
 from tenon_state.view import View
 
-_BRISK_SECONDS = 120.0
+_LONGEST_WAIT_FOR_A_MOVE_SECONDS = 120.0
 
 
 @dataclass
 class Survey:
+    """The nodes that must go, those that may go for each reason, and what the budgets allow."""
+
     forced: list[tuple[NodeEntry, Cause]] = field(default_factory=list)
-    willing: dict[Reason, list[NodeEntry]] = field(default_factory=lambda: defaultdict(list))
+    eligible: dict[Reason, list[NodeEntry]] = field(default_factory=lambda: defaultdict(list))
     allowed: dict[Reason, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
     changes_at: float = float("inf")  # If nothing happens but that time passes.
 
     @property
     def needs_the_solver(self) -> bool:
-        return any(self.allowed["Drifted"].values()) or any(self.allowed["Underutilized"].values())
+        return any(
+            any(pools.values()) for reason, pools in self.allowed.items() if reason != "Empty"
+        )
 
     def wake(self, moment: float | None) -> None:
         self.changes_at = min(self.changes_at, float("inf") if moment is None else moment)
@@ -41,7 +46,7 @@ class Survey:
 def pressing(view: View, now: float) -> Survey:
     """Only the nodes that a notice or a person has named, which is quick in any cluster."""
     found, causes = Survey(), Causes(view)
-    named = {*view.instances.interruptions, *view.instances.ailments, *view.objects.drains}
+    named = {*view.instances.interruptions, *view.instances.health_problems, *view.objects.drains}
     for entry in filter(None, map(view.plans.nodes.get, sorted(named))):
         _is_forced(found, causes, entry, now)
     return found
@@ -53,13 +58,15 @@ def survey(view: View, now: float) -> Survey:
         if not entry.claimed_at or entry.move or _is_forced(found, causes, entry, now):
             continue
         for reason in guards.reasons_for(entry):
-            if hold := guards.against_starting(entry, reason):
-                found.wake(hold.until)
+            if blocker := guards.against_starting(entry, reason):
+                found.wake(blocker.until)
             else:
-                found.willing[reason].append(entry)
-    for reason, entries in found.willing.items():
+                found.eligible[reason].append(entry)
+    for reason, entries in found.eligible.items():
         for pool in filter(None, map(view.objects.pool, {entry.pool for entry in entries})):
-            found.allowed[reason][pool.name] = allowed_disruptions(pool, view.plans, reason, now)
+            found.allowed[reason][pool.name] = allowed_disruptions(
+                pool, view.plans.tally(pool.name), reason, now
+            )
             found.wake(next_budget_change(pool, now))
     _wait_for_larger_moves(view, found, now)
     for until in (
@@ -80,11 +87,14 @@ def _is_forced(found: Survey, causes: Causes, entry: NodeEntry, now: float) -> b
 
 
 def _wait_for_larger_moves(view: View, found: Survey, now: float) -> None:
-    """Few nodes pack worse than many, so the scraps of a budget wait for a move that is brisk."""
+    """Postpones consolidation in a pool while a recent move uses over half of its budget.
+
+    Many nodes pack better together than a few, so it is worth waiting for the whole budget.
+    """
     allowed = found.allowed["Underutilized"]
     for move in view.disruptions.moves.values():
-        if move.is_voluntary and now < move.time + _BRISK_SECONDS:
+        if move.treatment.is_voluntary and now < move.time + _LONGEST_WAIT_FOR_A_MOVE_SECONDS:
             for entry in filter(None, map(view.plans.nodes.get, move.nodes)):
                 if allowed.get(entry.pool or "", 0) < view.plans.leaving[entry.pool]:
                     allowed.pop(entry.pool or "", None)
-                    found.wake(move.time + _BRISK_SECONDS)
+                    found.wake(move.time + _LONGEST_WAIT_FOR_A_MOVE_SECONDS)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from tenon_disruption.sequence import PATIENCE_SECONDS
 from tenon_model.plan import Event
 from tenon_model.pod import Obstacle
-from tenon_state.disruptions import Reason
-from tenon_state.guards import protected_until
+from tenon_policy.guards import protected_until
+from tenon_policy.pdbs import PodBudgets
+from tenon_policy.reasons import Reason
 from tenon_state.plans import NodeEntry
-from tenon_state.pod_budgets import PodBudgets
+from tenon_state.pod_budgets import pod_budgets
 from tenon_state.view import View
 
 RETRY_SECONDS = 30.0
@@ -20,8 +21,11 @@ _FOR_GOOD = (
 )
 
 
-class Waiting:
-    """Kept in memory only: a new leader starts each wait again, which evicts nothing early."""
+class ReplacementWaits:
+    """Tracks how long each node that must go has waited for a replacement.
+
+    It is kept in memory only. A new leader starts each wait again, which evicts nothing early.
+    """
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -39,25 +43,26 @@ class Waiting:
     def patience_ends(self, names: Iterable[str]) -> float:
         return max(self._since[name] for name in names) + PATIENCE_SECONDS
 
-    def rest(self, names: Iterable[str], now: float) -> None:
+    def retry_later(self, names: Iterable[str], now: float) -> None:
         self.retry_at |= dict.fromkeys(names, now + RETRY_SECONDS)
 
     def going_anyway(
         self, reason: Reason, entries: Sequence[NodeEntry], why: Mapping[str, Obstacle], now: float
     ) -> list[NodeEntry]:
         """Of nodes whose pods have no place, those that go now. The others are tried again."""
-        going, budgets = [], PodBudgets(self._view)
+        going, budgets = [], pod_budgets(self._view)
         for entry in entries:
             name = entry.node.name
             is_due = now >= self.patience_ends([name])
-            if reason == "PoolDeleted":  # Its pods may have no pool left, unless one was tried.
+            if reason == "PoolDeleted":
+                # Its pods may have no pool left, so it waits only after a replacement has failed.
                 can_finish, is_due = True, is_due or entry.rests_until <= self._since[name]
             else:
                 can_finish = self._can_finish(entry, budgets, now)
             if is_due and can_finish:
                 going.append(entry)
             else:
-                self.rest([name], now)
+                self.retry_later([name], now)
                 self._tell(name, reason, why.get(name), _FOR_NOW if can_finish else _FOR_GOOD)
         return going
 
@@ -66,12 +71,15 @@ class Waiting:
         return events
 
     def _can_finish(self, entry: NodeEntry, budgets: PodBudgets, now: float) -> bool:
-        """Whether it can be emptied though no pod comes back, as it may hold the room they need."""
+        """Whether the node can be drained even if none of its pods finds another place."""
         if self._view.lifetime(entry).grace_period is not None:
             return True
-        pods = [each for each in self._view.residents(entry.node.name) if not each[0].terminating]
-        return all(protected_until(*each) <= now for each in pods) and budgets.spend_all(
-            (pod.pod, shape) for pod, shape in pods if pod.status == "Bound"
+        residents = self._view.residents(entry.node.name)
+        pods = [
+            (e.status, self._view.running(e, shape)) for e, shape in residents if not e.terminating
+        ]
+        return all(protected_until(pod) <= now for _, pod in pods) and budgets.spend_all(
+            pod for status, pod in pods if status == "Bound"
         )
 
     def _tell(self, name: str, reason: Reason, why: Obstacle | None, outlook: str) -> None:

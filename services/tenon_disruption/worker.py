@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tenon_model.changes import Changes
 from tenon_model.move import Findings, MoveOptions
 from tenon_model.node import Node
+from tenon_policy.reasons import Reason
 from tenon_solver.cluster.mirrored import MirroredCluster
 from tenon_solver.consolidation.search import best_move, replacing_move
 
@@ -26,8 +27,10 @@ class PlanningCluster(MirroredCluster):
     ) -> Findings:
         return best_move(self.cluster, nodes, allowed, options, looked_at)
 
-    def replacing_move(self, nodes: Sequence[str], options: MoveOptions) -> Findings:
-        return replacing_move(self.cluster, nodes, options)
+    def replacing_move(
+        self, nodes: Sequence[str], reason: Reason, options: MoveOptions
+    ) -> Findings:
+        return replacing_move(self.cluster, nodes, reason, options)
 
 
 def _closed_until_launched(node: Node) -> Node:

@@ -10,10 +10,10 @@ from tenon_launcher.instance_lifecycle import Machines
 from tenon_model.pacing import Throttle
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
-from tenon_state.causes import deadline
+from tenon_state.causes import Causes
 from tenon_state.instances import InstanceRecord, PodsHandled
 from tenon_state.plans import NodeChanged, PodEntry, PodsChanged
-from tenon_state.pod_budgets import PodBudgets
+from tenon_state.pod_budgets import pod_budgets
 from tenon_state.slice import Record
 
 _RETRY_SECONDS = 1.0
@@ -58,7 +58,8 @@ class Drainer:
         """Returns how long it may sleep if nothing changes."""
         view, began, now = self._view, monotonic(), time()
         evicting = view.instances.evicting()
-        ends = {name: deadline(view, view.plans.nodes[name]) for name in sorted(self._draining)}
+        causes = Causes(view)
+        ends = {name: causes.deadline(view.plans.nodes[name]) for name in sorted(self._draining)}
         drains = {name: next_drain(view, name, end, evicting, now) for name, end in ends.items()}
         unbound, asked = self._within_budgets(list(drains.values()))
         worked = monotonic() - began
@@ -87,8 +88,10 @@ class Drainer:
         bound = [(pod, shape) for pod, shape in wanted if pod.status == "Bound"]
         if self._view.capabilities.enforces_pdbs or not bound:
             return unbound, [pod for pod, _ in bound]
-        budgets = PodBudgets(self._view)
-        return unbound, [pod for pod, shape in bound if budgets.spend(pod.pod, shape)]
+        budgets = pod_budgets(self._view)
+        return unbound, [
+            pod for pod, shape in bound if budgets.spend(self._view.running(pod, shape))
+        ]
 
     async def _record(self, evicted: list[PodEntry]) -> None:
         if pods := {entry.pod: entry.revision for entry in evicted}:
@@ -97,7 +100,7 @@ class Drainer:
     async def _end(self, node: str) -> None:
         """Nodes that are vacated at the same moment share one call to the cloud."""
         entry = self._view.plans.nodes.get(node)
-        left = deadline(self._view, entry) - time() if entry else 0.0
+        left = Causes(self._view).deadline(entry) - time() if entry else 0.0
         with suppress(TimeoutError):
             async with asyncio.timeout(None if left == float("inf") else left):
                 await self._orchestrator.vacate(node)

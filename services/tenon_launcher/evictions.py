@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tenon_model import labels
 from tenon_model.pod import PodShape
 from tenon_model.taint import NO_SCHEDULE, Taint, untolerated
-from tenon_state.guards import protected_until
+from tenon_policy.guards import protected_until
 from tenon_state.plans import PodEntry
 from tenon_state.view import View
 
@@ -36,7 +36,10 @@ def next_drain(
     for pod, shape in residents:
         if _is_leaving(pod) or (pod.pod, pod.revision) in evicting:
             continue
-        last_call, protected = deadline - shape.grace_seconds, protected_until(pod, shape)
+        last_call, protected = (
+            deadline - shape.grace_seconds,
+            protected_until(view.running(pod, shape)),
+        )
         if now >= last_call:
             drain.delete.append(pod)
         elif pod.status == "Planned" or (_tier(shape) == turn and now >= protected):

@@ -24,7 +24,7 @@ from tenon_model.pacing import Backoff
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import ClaimRefused, Orchestrator
 from tenon_runtime.term import Term
-from tenon_state.instances import Ailment, InstanceRecord, Launch, LaunchPhase, SoldOut
+from tenon_state.instances import HealthProblem, InstanceRecord, Launch, LaunchPhase, SoldOut
 from tenon_state.plans import NodeEntry
 from tenon_state.slice import Noticed, Record
 
@@ -167,17 +167,17 @@ class Machines:
     async def _joins(self, starting: list[Launch]) -> list[Launch]:
         """Those that are ready now, and those that have run out of time."""
         asked_at, by_id = time(), {each.instance_id: each for each in starting}
-        steps, ailments = [], await self._orchestrator.ailments()
+        steps, health_problems = [], await self._orchestrator.health_problems()
         for instance in await insist(partial(self._fleet.instances, list(by_id))):
             launch = by_id[instance.id]
             if launch.node and await self._orchestrator.joined(launch.node, instance):
                 steps.append((launch, replace(launch, phase="Ready", time=time())))
-            elif message := self._lateness(launch, ailments.get(launch.claim), asked_at):
+            elif message := self._lateness(launch, health_problems.get(launch.claim), asked_at):
                 steps.append((launch, replace(launch, reason="NeverJoined", message=message)))
         launches = self._view.instances.launches
         return [after for before, after in steps if launches.get(before.claim) is before]
 
-    def _lateness(self, launch: Launch, ailment: Ailment | None, now: float) -> str | None:
+    def _lateness(self, launch: Launch, ailment: HealthProblem | None, now: float) -> str | None:
         """Only a Node that is Ready and well may take as long as it likes over startup taints."""
         name, seconds = launch.claim, self._join_seconds
         if self._orchestrator.is_alive(name):

@@ -13,12 +13,18 @@ from tenon_model.launch import Instance
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
-from tenon_state.instances import Ailment, HealthChanged, InstanceRecord, Launch, LaunchesForgotten
+from tenon_state.instances import (
+    HealthChanged,
+    HealthProblem,
+    InstanceRecord,
+    Launch,
+    LaunchesForgotten,
+)
 from tenon_state.slice import Noticed
 from tenon_state.view import View
 
 REMEMBER_SECONDS = 600.0  # How long an ended claim can still vouch for ending a stray.
-_IMPAIRED = Ailment("the cloud reports that its instance is impaired", 0.0)
+_IMPAIRED = HealthProblem("the cloud reports that its instance is impaired", 0.0)
 _log = structlog.get_logger()
 
 
@@ -53,10 +59,10 @@ def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Fi
 
 
 def health_changes(
-    view: View, listed: Sequence[Instance], reported: Mapping[str, Ailment], now: float
+    view: View, listed: Sequence[Instance], reported: Mapping[str, HealthProblem], now: float
 ) -> Iterator[InstanceRecord]:
     """What the cloud and the orchestrator say of nodes' health, where the log differs."""
-    known, launches = view.instances.ailments, view.instances.launches
+    known, launches = view.instances.health_problems, view.instances.launches
     ailing = {each.claim: _IMPAIRED for each in listed if each.impaired} | dict(reported)
     yield from (HealthChanged(claim, None) for claim in known if claim not in ailing)
     for claim, ailment in ailing.items():
@@ -81,7 +87,7 @@ async def sweep(
             Noticed(_orphaned(each), asked_at) for each in found.orphans if each.id not in reported
         ]
         reported = {each.id for each in found.orphans}
-        records += health_changes(term.view, listed, await orchestrator.ailments(), asked_at)
+        records += health_changes(term.view, listed, await orchestrator.health_problems(), asked_at)
         if found.forgettable:
             records.append(LaunchesForgotten(found.forgettable))
         await term.commit(records)

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from tenon_model import labels
 from tenon_model.catalog import instances_left
 from tenon_model.drift import drift
+from tenon_policy.budgets import allowed_disruptions
+from tenon_policy.reasons import REPLACING
 from tenon_scheduler import slots
 from tenon_scheduler.committing import claimed, is_taken
 from tenon_scheduler.stamp import Stamp
-from tenon_state.budgets import allowed_disruptions
 from tenon_state.causes import Causes
 from tenon_state.disruptions import Move
 from tenon_state.guards import Guards
@@ -51,7 +52,7 @@ def names_live_nodes(view: View, move: Move) -> bool:
 def objection(view: View, move: Move, price_cap: float | None, now: float) -> str:
     """Says why the move must be refused, or "". The solver checks limits and room separately."""
     entries = [view.plans.nodes[name] for name in move.nodes]
-    judge = _against_choice if move.is_voluntary else _against_force
+    judge = _against_choice if move.treatment.is_voluntary else _against_force
     return (
         judge(view, move, entries, now)
         or _against_claims(view, move, price_cap, now)
@@ -62,13 +63,15 @@ def objection(view: View, move: Move, price_cap: float | None, now: float) -> st
 def _against_choice(view: View, move: Move, entries: list[NodeEntry], now: float) -> str:
     guards = Guards(view, now)
     for entry in entries:
-        if hold := guards.against_starting(entry, move.reason):
-            return f"{entry.node.name} must stay: {hold.message}"
-        if move.reason == "Drifted" and not guards.drift(entry):
-            return f"{entry.node.name} has not drifted"
+        if blocker := guards.against_starting(entry, move.reason):
+            return f"{entry.node.name} must stay: {blocker.message}"
+        if move.reason in REPLACING and move.reason not in guards.reasons_for(entry):
+            return f"{entry.node.name} is no longer {move.reason}"
     for name, count in Counter(entry.pool for entry in entries).items():
         pool = view.objects.pool(name)
-        if pool is None or count > allowed_disruptions(pool, view.plans, move.reason, now):
+        if pool is None or count > allowed_disruptions(
+            pool, view.plans.tally(pool.name), move.reason, now
+        ):
             return f"the budgets of NodePool {name} do not allow {count} more"
     placed: Counter[str] = Counter()
     for landing in move.landings:

@@ -12,7 +12,7 @@ from tenon_model.plan import Plan
 from tenon_model.pool import NodePool
 from tenon_scheduler.stamp import Stamp
 from tenon_state.objects import Admission
-from tenon_state.plans import Lifetime, NodeChanged, NodeEntry, PlanRecord, PodsChanged, Purpose
+from tenon_state.plans import NodeChanged, NodeEntry, PlanRecord, PodsChanged, Purpose
 from tenon_state.view import View
 
 
@@ -64,8 +64,7 @@ def claimed(
     pool = pools[claim.node_pool]
     node = replace(claim.in_flight(), template_hash=pool.template_hash())
     entry = NodeEntry(node, "Planned", *stamp, stamp.revision, claim, claim.price_per_hour)
-    lifetime = Lifetime(pool.expire_after, pool.termination_grace_period)
-    return NodeChanged(replace(entry, lifetime=lifetime, bought_for=purpose))
+    return NodeChanged(replace(entry, lifetime=pool.lifetime, bought_for=purpose))
 
 
 def is_taken(view: View, name: str) -> bool:

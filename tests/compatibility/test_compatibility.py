@@ -103,7 +103,7 @@ async def test_every_kind_of_record_is_in_the_folder_and_is_read_with_no_loss(ve
         for text in texts:
             commit = msgspec.json.decode(text, type=Commit[SLICES[log].record_type])
             assert fields_of(json.loads(text)) <= fields_of(json.loads(msgspec.json.encode(commit)))
-            tags[f"log {log}"] |= {type(each).__name__ for each in commit.records}
+            tags[f"log {log}"] |= {each.__struct_config__.tag for each in commit.records}
     for name, root in kept(version, "roots").items():
         if name.startswith("log "):
             kinds = structs[root["struct"]]["fields"]["records"]["form"]["list"]["any"]

@@ -2,7 +2,7 @@ from asyncio import sleep
 
 import pytest
 
-from tenon_state.guards import SETTLING_SECONDS
+from tenon_policy.timers import SETTLING_SECONDS
 from tests.simulation.scenes import oversized, simulated
 from tests.support import clock
 from tests.support.objects import consolidating_pool as pool
@@ -23,7 +23,7 @@ async def test_an_oversized_node_is_replaced_before_any_pod_is_evicted(world):
     assert min(each.time for each in world.referee.evictions) > world.view.plans.nodes[new].time
     await world.settled(5)
     assert not world.view.plans.slots
-    assert "given up as Underutilized" in world.explain(new).bought
+    assert "disrupted as Underutilized" in world.explain(new).bought
 
 
 @simulated

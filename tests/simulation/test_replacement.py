@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS
 from tenon_model import labels
-from tenon_state.instances import Ailment
+from tenon_state.instances import HealthProblem
 from tenon_state.plans import NodeAmended
 from tests.simulation.scenes import oversized, simulated
 from tests.simulation.world import BOOT_SECONDS
@@ -165,17 +165,17 @@ async def test_a_node_can_be_interrupted_while_it_starts(world):
 async def test_an_unhealthy_node_is_closed_at_once_and_repaired_in_time(world):
     world.referee.allows_force = True
     old = await fleet(world, 5, pod_budget("web", maxUnavailable=0), budget="0")
-    ailing = {old[0]: Ailment("it is not ready", clock.now() + 1800)}
+    ailing = {old[0]: HealthProblem("it is not ready", clock.now() + 1800)}
 
-    async def ailments():
+    async def health_problems():
         return ailing
 
-    world.orchestrator.ailments = ailments
+    world.orchestrator.health_problems = health_problems
     await sleep(1700)
     assert world.view.plans.nodes[old[0]].node.closed
     assert (world.steps, world.explain(old[0]).reason) == ([], "Unhealthy")
     await all_replaced(world, old[:1], "Unhealthy", 100 + BOOT_SECONDS + 5)
-    ailing[old[1]] = Ailment("it is not ready", clock.now() + 1800)
+    ailing[old[1]] = HealthProblem("it is not ready", clock.now() + 1800)
     await sleep(60)
     ailing.clear()
     await sleep(HOUR)
@@ -270,9 +270,9 @@ async def test_a_node_that_never_joins_is_replaced_and_its_instance_ended(world)
     ("is_ready", "ailment", "do_not_repair", "why"),
     [
         (False, None, False, "has not been Ready"),
-        (True, Ailment("its GPU is broken", 0.0), False, "its GPU is broken"),
+        (True, HealthProblem("its GPU is broken", 0.0), False, "its GPU is broken"),
         (True, None, False, None),
-        (False, Ailment("its GPU is broken", 0.0), True, None),
+        (False, HealthProblem("its GPU is broken", 0.0), True, None),
     ],
 )
 @simulated
@@ -285,10 +285,10 @@ async def test_a_node_that_registers_and_stalls_is_replaced_unless_it_is_well_or
     await sleep(30)
     ((old, entry),) = world.view.plans.nodes.items()
 
-    async def ailments():
+    async def health_problems():
         return {old: ailment} if ailment else {}
 
-    world.orchestrator.ailments = ailments
+    world.orchestrator.health_problems = health_problems
     world.orchestrator.is_alive = lambda name: name == old and is_ready
     world.logs.write(
         "plans", [NodeAmended(replace(entry, node=replace(entry.node, node_name="n")))]

@@ -97,8 +97,8 @@ async def test_a_slot_whose_pod_never_comes_ends_with_its_move(world):
     ("broken", "breach"),
     [
         (("tenon_launcher.evictions.protected_until", lambda *_: 0), "not to be disrupted"),
-        (("tenon_state.pod_budgets.PodBudgets.spend", lambda *_: True), "under its budget"),
-        (("tenon_state.budgets._limit", lambda *_: 1), "over 0"),
+        (("tenon_policy.pdbs.PodBudgets.spend", lambda *_: True), "under its budget"),
+        (("tenon_policy.budgets._limit", lambda *_: 1), "over 0"),
     ],
 )
 def test_the_referee_notices_when_a_rule_is_taken_out(monkeypatch, broken, breach):

@@ -33,7 +33,7 @@ _RESTRICTED_DOMAINS = ("karpenter.sh", "karpenter.k8s.aws")
 _ALLOWED_KEYS = labels.WELL_KNOWN | UNMODELLED_LABELS | {labels.NODE_CLASS}
 _POOL_RESERVED_KEYS = (labels.HOSTNAME, labels.POOL)
 _OPERATORS = get_args(Operator)
-_REASONS = ("Underutilized", "Empty", "Drifted")
+_REASONS = ("Underutilized", "Empty", "Drifted")  # Fixed by Karpenter's CRD.
 
 # Patterns stay as text, for `re` to compile if an input ever needs them.
 _DURATION = r"([0-9]+[smh])+"

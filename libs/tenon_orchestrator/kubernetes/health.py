@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from tenon_orchestrator.kubernetes.objects import Node
-from tenon_state.instances import Ailment
+from tenon_state.instances import HealthProblem
 
 _HALF_AN_HOUR = 1800.0
 # All but `Ready` come from the EKS node monitoring agent, where that is installed.
@@ -18,16 +18,16 @@ _TOLERATED_SECONDS = {
 }
 
 
-def ailment_of(node: Node, now: float) -> Ailment | None:
+def ailment_of(node: Node, now: float) -> HealthProblem | None:
     """The one that is due for repair first. A node that is still starting is not ailing yet."""
-    ailments = [
-        Ailment(f"its condition {each.type} is {each.status}", since + seconds)
+    health_problems = [
+        HealthProblem(f"its condition {each.type} is {each.status}", since + seconds)
         for each in node.status.conditions
         if (seconds := _TOLERATED_SECONDS.get((each.type, each.status)))
         and (since := _seconds(each.last_transition_time, node))
         and (node.is_initialized or now >= since + seconds)
     ]
-    return min(ailments, key=lambda each: each.repair_at, default=None)
+    return min(health_problems, key=lambda each: each.repair_at, default=None)
 
 
 def _seconds(time: str | None, node: Node) -> float | None:

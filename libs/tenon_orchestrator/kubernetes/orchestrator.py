@@ -26,7 +26,7 @@ from tenon_orchestrator.kubernetes.lifecycle import Lifecycle
 from tenon_orchestrator.kubernetes.record_events import remarks_on
 from tenon_orchestrator.kubernetes.statuses import Statuses
 from tenon_orchestrator.protocol import ClaimRefused
-from tenon_state.instances import Ailment, Launch
+from tenon_state.instances import HealthProblem, Launch
 from tenon_state.objects import Stored
 from tenon_state.offerings import Offered
 from tenon_state.plans import NodeAmended, NodeChanged, PodEntry, PodsChanged, SlotsHeld
@@ -109,7 +109,7 @@ class KubernetesOrchestrator:
     async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
         await self._evictions.delete(pods, by)
 
-    async def ailments(self) -> Mapping[str, Ailment]:
+    async def health_problems(self) -> Mapping[str, HealthProblem]:
         now = time()
         nodes = ((name, self._inventory.node_of(name)) for name in self._view.instances.launches)
         return {name: found for name, node in nodes if node and (found := ailment_of(node, now))}

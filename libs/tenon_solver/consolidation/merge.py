@@ -33,7 +33,22 @@ from tenon_solver.solve import node_names
 _FIRST_CHOICE = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, labels.RESERVATION_ID)
 
 
+class NetPlan(NamedTuple):
+    """One plan for the pending and the moved pods, and the moves that it stands for."""
+
+    plan: Plan
+    moves: list[MovePlan]
+
+
+class Unmergeable(NamedTuple):
+    """The nodes whose moves do not hold together with the others. Another try leaves them alone."""
+
+    nodes: set[str]
+
+
 class Outcome(NamedTuple):
+    """What a series of moves came to."""
+
     moves: list[MovePlan]
     claims: dict[str, NodeClaim]  # The first plan's, and the replacements that lasted.
     moved: dict[str, str]  # Each moved pod's last node.
@@ -57,10 +72,9 @@ def merged(moves: Sequence[MovePlan]) -> MovePlan:
 
 def net_plan(
     snapshot: Snapshot, first: Plan, outcome: Outcome, options: MoveOptions
-) -> tuple[Plan, list[MovePlan]] | set[str]:
-    """The plan and its moves; or else the nodes to leave alone in another try."""
+) -> NetPlan | Unmergeable:
     if not outcome.moves:
-        return first, []
+        return NetPlan(first, [])
     origin = {pod.pod: pod.node for pod in snapshot.running if pod.pod in outcome.moved}
     targets = {each.pod: each.node for each in first.placements} | outcome.moved
     draft = _empty_draft(snapshot, outcome, targets, options)
@@ -70,11 +84,13 @@ def net_plan(
     sound = choose_offers(draft)
     seats = _seats(draft, draft_nodes, targets)
     if not sound or len(seats) < len(targets):
-        return {origin[pod] for pod in origin if pod not in seats} or set(origin.values())
+        return Unmergeable(
+            {origin[pod] for pod in origin if pod not in seats} or set(origin.values())
+        )
     accounts = _Accounts(snapshot, draft, outcome.moves, draft_nodes, options, origin)
     accounts.charge_extra_nodes({draft_node: origin.get(pod) for pod, draft_node in seats.items()})
     if losing := accounts.cap_to_savings():
-        return losing
+        return Unmergeable(losing)
     claims = write_claims(draft)
     names = node_names(draft, claims)
     plan = replace(
@@ -83,7 +99,7 @@ def net_plan(
         placements=[Placement(pod, names[draft_node]) for pod, draft_node in seats.items()],
         lower_bound=lower_bound(draft),
     )
-    return plan, accounts.moves(claims)
+    return NetPlan(plan, accounts.moves(claims))
 
 
 def _empty_draft(

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from tenon_model import labels
 from tenon_model.move import Findings, MoveOptions, MovePlan
 from tenon_model.pod import Obstacle
+from tenon_policy.reasons import Reason
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
 from tenon_solver.consolidation.movable import movable
@@ -51,15 +52,17 @@ def best_move(
     return Findings(move, search.kept, finished=move is not None or search.work > 0)
 
 
-def replacing_move(cluster: Cluster, nodes: Sequence[str], options: MoveOptions) -> Findings:
+def replacing_move(
+    cluster: Cluster, nodes: Sequence[str], reason: Reason, options: MoveOptions
+) -> Findings:
     """A move for nodes that must go at any price, less those with a pod that has no other place."""
-    return replacing(Trials(cluster, options, overlap=True), nodes)
+    return replacing(Trials(cluster, options, overlap=True), nodes, reason)
 
 
-def replacing(trials: Trials, nodes: Sequence[str]) -> Findings:
+def replacing(trials: Trials, nodes: Sequence[str], reason: Reason) -> Findings:
     kept: dict[str, Obstacle] = {}
     while group := [name for name in nodes if name not in kept]:
-        result = trials.at_any_price(group)
+        result = trials.at_any_price(group, reason)
         if isinstance(result, MovePlan):
             return Findings(result, kept)
         # Under a limit, some of the nodes may be replaceable though all of them are not.
@@ -98,7 +101,7 @@ class MoveSearch:
             move = self._trials.cheaper(group)
             assert isinstance(move, MovePlan)
             return move
-        nodes = [name for name in nodes if movable(nodes_by_name[name]) and self._may_repack(name)]
+        nodes = [name for name in nodes if movable(nodes_by_name[name]) and self._has_a_price(name)]
         if not nodes:
             return None
         if self._ranking is None:
@@ -115,16 +118,11 @@ class MoveSearch:
                 return tried.move
         return None
 
-    def _may_repack(self, name: str) -> bool:
-        node = self._cluster.nodes[name].node
-        pool = self._trials.prices.pool_of(node)
-        if pool is None or pool.consolidation_policy == "WhenEmpty":
-            self.kept[name] = Obstacle("NotEmpty", "its pool consolidates only empty nodes")
-        elif self._trials.prices.of(node) is None:
+    def _has_a_price(self, name: str) -> bool:
+        if self._trials.prices.of(self._cluster.nodes[name].node) is None:
             self.kept[name] = Obstacle("NoPrice", "the catalog has no price for it")
-        else:
-            return True
-        return False
+            return False
+        return True
 
     def _round(
         self, ranked: list[NodeEstimate], allowed: Mapping[str, int] | None

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from tenon_model import labels
 from tenon_model.move import Landing, MoveOptions, MovePlan
+from tenon_model.node import NodeClaim
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import Obstacle, PodShape
 from tenon_model.prices import Prices
+from tenon_policy.reasons import Reason
 from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.consolidation.movable import as_pending, movable
 from tenon_solver.consolidation.preferences import MetPreferences, concerned, met_preferences
@@ -63,7 +65,7 @@ class Trials:
         refusals = []
         with self._vacated(nodes):
             for way in ways:
-                move = self._plan(nodes, moving, freed, ceiling, way)
+                move = self._plan("Underutilized", nodes, moving, freed, ceiling, way)
                 if isinstance(move, MovePlan):
                     with self._landed(move):
                         lost = {
@@ -81,12 +83,12 @@ class Trials:
                 refusals.append(move)
         return refusals[0]
 
-    def at_any_price(self, nodes: Sequence[str]) -> MovePlan | Refusal:
+    def at_any_price(self, nodes: Sequence[str], reason: Reason) -> MovePlan | Refusal:
         moving, freed = self._moving_and_freed(nodes)
         if not moving:
-            return MovePlan("Drifted", tuple(nodes), (), (), 0, freed)
+            return MovePlan(reason, tuple(nodes), (), (), 0, freed)
         with self._vacated(nodes):
-            return self._plan(nodes, moving, freed, None, self.options.solve)
+            return self._plan(reason, nodes, moving, freed, None, self.options.solve)
 
     def _moving_and_freed(self, nodes: Sequence[str]) -> tuple[MovablePods, float]:
         states = [self.cluster.nodes[name] for name in nodes]
@@ -95,6 +97,7 @@ class Trials:
 
     def _plan(
         self,
+        reason: Reason,
         nodes: Sequence[str],
         moving: MovablePods,
         freed: float,
@@ -133,7 +136,7 @@ class Trials:
         landed = Counter((each.node, each.pod) for each in placements_of(draft, claims)[0])
         landings = (Landing(node, shapes[key], count) for (node, key), count in landed.items())
         return MovePlan(
-            reason="Drifted" if ceiling is None else "Underutilized",
+            reason=reason,
             nodes=tuple(nodes),
             replacements=tuple(claims.values()),
             landings=tuple(landings),
@@ -160,7 +163,7 @@ class Trials:
 
     @contextmanager
     def _landed(self, move: MovePlan) -> Iterator[None]:
-        land(self.cluster, move)
+        land(self.cluster, move.replacements, move.landings)
         try:
             yield
         finally:
@@ -170,11 +173,11 @@ class Trials:
                 self.cluster.drop_node(claim.name)
 
 
-def land(cluster: Cluster, move: MovePlan) -> None:
-    """Adds the move's replacements, as their first choices, and puts its pods in their places."""
-    for claim in move.replacements:
+def land(cluster: Cluster, claims: Iterable[NodeClaim], landings: Iterable[Landing]) -> None:
+    """Adds the claims, as their first choices, and puts the pods in their places."""
+    for claim in claims:
         cluster.put_node(replace(claim.in_flight(), capacity=claim.capacity))
-    for each in move.landings:
+    for each in landings:
         cluster.add_pods(each.node, each.shape, each.count)
 
 

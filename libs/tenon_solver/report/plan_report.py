@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from typing import cast
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from tenon_model.catalog import Catalog
 from tenon_model.labels import SPOT
-from tenon_model.move import MoveOptions
+from tenon_model.move import MoveOptions, MoveReason
 from tenon_model.node import NodeClaim
 from tenon_model.plan import Event, Rejection, SolveOptions
 from tenon_model.pod import PodGroup
@@ -74,7 +75,7 @@ def _add_moves(report: PlanReport, settlement: Settlement) -> None:
     moves, summary = settlement.moves, report.summary
     report.disruptions = [
         DisruptionReport(
-            move.reason,
+            cast(MoveReason, move.reason),
             move.nodes,
             [claim.name for claim in move.replacements],
             move.evictions,

@@ -11,6 +11,7 @@ from tenon_intake.admission.staging import Draft, body_of
 from tenon_intake.kubernetes.nodes import Machines
 from tenon_kube.manifests import Seen
 from tenon_manifests import admission as api_server
+from tenon_manifests.expansion import running_pod
 from tenon_manifests.objects.base import status_of
 from tenon_manifests.objects.karpenter import EC2NodeClass, NodePool
 from tenon_manifests.objects.pods import DEFAULT_SCHEDULER, Pod
@@ -122,6 +123,9 @@ class Copier:
             return
         shape = self._rules.shape(pod)
         after = Admission(pod.metadata.uid, shape.id, pod.owner, node, pod.is_deleting)
+        if node:
+            running = running_pod(pod, shape)
+            after = replace(after, ready=running.ready, started_at=running.started_at)
         if after != before:
             draft.admit([key], shape, after)
 

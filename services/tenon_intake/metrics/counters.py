@@ -3,12 +3,13 @@
 A series that an alert needs starts at zero, because Prometheus cannot see a counter's first step.
 """
 
-from typing import Any, get_args
+from typing import Any
 
 from tenon_intake.metrics.gauges import pool_label
+from tenon_policy.reasons import TREATMENT
 from tenon_runtime.metrics import Count
 from tenon_runtime.term import Term
-from tenon_state.disruptions import CONSOLIDATING, VOLUNTARY, ForcefulReason, Move, MoveStepped
+from tenon_state.disruptions import Move, MoveStepped
 from tenon_state.instances import PodsHandled
 from tenon_state.objects import Deleted, Stored
 from tenon_state.plans import NodeChanged, NodeEntry
@@ -48,9 +49,10 @@ class Counts:
         self._savings = _SAVINGS.tally(term)
         self._evictions = _EVICTIONS.tally(term)
         self._events = _EVENTS.tally(term)
-        reasons = (*VOLUNTARY, *get_args(ForcefulReason))
-        self._moves.update({(reason, phase): 0 for reason in reasons for phase in _MOVE_PHASES})
-        self._savings.update({(reason,): 0 for reason in CONSOLIDATING})
+        self._moves.update({(reason, phase): 0 for reason in TREATMENT for phase in _MOVE_PHASES})
+        self._savings.update(
+            {(reason,): 0 for reason, each in TREATMENT.items() if each.is_consolidation}
+        )
         self._events.update({(reason,): 0 for reason in _ALARMING})
         self._evictions[()] = 0
         for pool in view.objects.pools():
@@ -92,5 +94,5 @@ class Counts:
 
     def _count_move(self, move: Move) -> None:
         self._moves[move.reason, move.phase] += 1
-        if move.phase == "Completed" and move.reason in CONSOLIDATING:
+        if move.phase == "Completed" and move.treatment.is_consolidation:
             self._savings[move.reason,] += max(move.savings_per_hour, 0.0)

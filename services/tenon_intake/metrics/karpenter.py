@@ -77,7 +77,7 @@ class KarpenterNames:
             match record:
                 case NodeChanged(entry) if entry.claimed_at and not is_adoption(entry):
                     self._count_node(entry)
-                case MoveStepped(move) if move.phase == "Committed" and move.is_voluntary:
+                case MoveStepped(move) if move.phase == "Committed" and move.treatment.is_voluntary:
                     self._counts[_DECISIONS][_decision(move)] += 1
                 case Deleted(kind="NodePool"):
                     for counts in (self._counts[each] for each in _BY_POOL):

@@ -4,15 +4,20 @@ from tenon_intake.reports.node_offering import Machine, machine_fields
 from tenon_model.labels import DO_NOT_REPAIR
 from tenon_model.messages import timestamp
 from tenon_model.text import counted
-from tenon_state.budgets import allowed_disruptions, budget_limit
-from tenon_state.causes import Causes, deadline
-from tenon_state.disruptions import Move, Reason
-from tenon_state.guards import Guards, Hold, until_text
+from tenon_policy.budgets import allowed_disruptions, budget_limit
+from tenon_policy.facts import Blocker
+from tenon_policy.forced import MOST_UNHEALTHY_PERCENT
+from tenon_policy.reasons import Reason
+from tenon_state.causes import Causes
+from tenon_state.disruptions import Move
+from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry, node_message
 from tenon_state.view import View
 
 
 class NodeExplanation(Machine):
+    """The answer to `tenon explain node`."""
+
     node: str
     phase: str
     pods: int
@@ -26,16 +31,16 @@ class NodeExplanation(Machine):
 
 def explain_node(view: View, entry: NodeEntry, now: float) -> NodeExplanation:
     node, guards = node_message(entry), Guards(view, now)
-    hold = _standing(view, guards, entry, now)
+    blocker = _why_it_stays_or_goes(view, guards, entry, now)
     return NodeExplanation(
         node=node.node,
         phase=node.phase,
         node_name=node.node_name,
         pods=view.movable(node.node).total(),
         bought=_why_bought(entry),
-        reason=hold.reason,
-        message=f"{hold.message[:1].upper()}{hold.message[1:]}.",
-        until=None if hold.until is None else timestamp(hold.until),
+        reason=blocker.reason,
+        message=f"{blocker.message[:1].upper()}{blocker.message[1:]}.",
+        until=None if blocker.until is None else timestamp(blocker.until),
         drift=guards.drift(entry) if entry.claimed_at else None,
         **machine_fields(view, entry),
     )
@@ -53,61 +58,65 @@ def _why_bought(entry: NodeEntry) -> str:
             "as part of the cheapest fleet found for their batch."
         )
     nodes = counted(purpose.nodes, "node")
-    return f"NodePool {entry.pool} launched it for {pods} of {nodes} given up as {purpose.reason}."
+    return f"NodePool {entry.pool} launched it for {pods} of {nodes} disrupted as {purpose.reason}."
 
 
-def _standing(view: View, guards: Guards, entry: NodeEntry, now: float) -> Hold:
+def _why_it_stays_or_goes(view: View, guards: Guards, entry: NodeEntry, now: float) -> Blocker:
     name, causes = entry.node.name, Causes(view)
     if move := view.disruptions.moves.get(entry.move):
         return _going(view, guards, entry, move)
     if (cause := causes.first(entry, now)) and cause.at <= now:
         if (verdict := view.disruptions.verdicts.get(name)) and verdict.reason == "PodHasNoPlace":
-            return Hold(verdict.reason, f"it is due to go as {cause.reason}, but {verdict.message}")
-        return Hold(cause.reason, f"it is about to be given up: {cause.message}")
-    if ailment := view.instances.ailments.get(name):
-        if entry.node.do_not_repair:
-            return Hold("DoNotRepair", f"{ailment.problem}, and it is annotated {DO_NOT_REPAIR}")
-        if causes.repair_is_stopped(entry.pool):
-            return Hold(
-                "RepairBlocked", f"{ailment.problem}, and over 20% of its pool is unhealthy"
+            return Blocker(
+                verdict.reason, f"it is due to go as {cause.reason}, but {verdict.message}"
             )
-        wait = f"{ailment.problem}, which is put up with {until_text(ailment.repair_at)}"
-        return Hold("Unhealthy", wait, ailment.repair_at)
-    holds = [
+        return Blocker(cause.reason, f"it is about to be disrupted: {cause.message}")
+    if health := view.instances.health_problems.get(name):
+        if entry.node.do_not_repair:
+            return Blocker("DoNotRepair", f"{health.problem}, and it is annotated {DO_NOT_REPAIR}")
+        if entry.pool in causes.pools_without_repair():
+            return Blocker(
+                "RepairBlocked",
+                f"{health.problem}, and over {MOST_UNHEALTHY_PERCENT}% of its pool is unhealthy",
+            )
+        wait = f"{health.problem}, which is tolerated until {timestamp(health.repair_at)}"
+        return Blocker("Unhealthy", wait, health.repair_at)
+    blockers = [
         guards.against_starting(entry, reason)
         or _spent_budget(view, entry, reason, now)
         or _verdict(view, name, reason)
         for reason in guards.reasons_for(entry)
     ]
-    return next((each for each in holds if each.until), holds[0])
+    return next((each for each in blockers if each.until), blockers[0])
 
 
-def _going(view: View, guards: Guards, entry: NodeEntry, move: Move) -> Hold:
-    going = f"it is being given up as {move.reason}"
+def _going(view: View, guards: Guards, entry: NodeEntry, move: Move) -> Blocker:
+    going = f"it is being disrupted as {move.reason}"
     if entry.phase != "Draining":
-        return Hold(move.reason, f"{going}, once the new places of its pods are ready")
-    holds = (guards.against_evicting(*each) for each in view.residents(entry.node.name))
-    if (hold := next(filter(None, holds), None)) is None:
-        return Hold(move.reason, f"{going}, and its pods are being evicted")
-    ends = [end for end in (hold.until, deadline(view, entry)) if end and end < float("inf")]
-    return Hold(hold.reason, f"{going}, but {hold.message}", min(ends, default=None))
+        return Blocker(move.reason, f"{going}, once the new places of its pods are ready")
+    if (blocker := guards.against_draining(entry)) is None:
+        return Blocker(move.reason, f"{going}, and its pods are being evicted")
+    ends = [
+        end for end in (blocker.until, Causes(view).deadline(entry)) if end and end < float("inf")
+    ]
+    return Blocker(blocker.reason, f"{going}, but {blocker.message}", min(ends, default=None))
 
 
-def _spent_budget(view: View, entry: NodeEntry, reason: Reason, now: float) -> Hold | None:
+def _spent_budget(view: View, entry: NodeEntry, reason: Reason, now: float) -> Blocker | None:
     pool = view.objects.pool(entry.pool)
-    if pool is None or allowed_disruptions(pool, view.plans, reason, now):
+    if pool is None or allowed_disruptions(pool, view.plans.tally(pool.name), reason, now):
         return None
-    limit = counted(budget_limit(pool, view.plans, reason, now), "node")
-    return Hold(
+    limit = counted(budget_limit(pool, view.plans.tally(pool.name), reason, now), "node")
+    return Blocker(
         "Budget",
         f"the budgets of NodePool {pool.name} now let {limit} go as {reason}, "
         f"with {view.plans.leaving[pool.name]} going or unhealthy",
     )
 
 
-def _verdict(view: View, node: str, reason: Reason) -> Hold:
+def _verdict(view: View, node: str, reason: Reason) -> Blocker:
     if reason != "Empty" and (verdict := view.disruptions.verdicts.get(node)):
-        return Hold(verdict.reason, verdict.message)
+        return Blocker(verdict.reason, verdict.message)
     if reason == "Underutilized":
-        return Hold("NotExamined", "nothing protects it, and it waits its turn to be priced")
-    return Hold(reason, f"it is about to be given up as {reason}")
+        return Blocker("NotExamined", "nothing protects it, and it waits its turn to be priced")
+    return Blocker(reason, f"it is about to be disrupted as {reason}")

@@ -1,10 +1,7 @@
 """Steps under Kubernetes, where the API server has the last word on each Node and each binding."""
 
-import msgspec
 from msgspec.structs import replace
 
-from tenon_manifests.objects import karpenter
-from tenon_manifests.pools import seconds_of
 from tenon_model.messages import NodePhase
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.transitions.lifecycle import (
@@ -15,8 +12,8 @@ from tenon_scheduler.transitions.lifecycle import (
     unmanaged_node_step,
 )
 from tenon_state.instances import Launch
-from tenon_state.objects import Admission, Stored
-from tenon_state.plans import Lifetime, NodeAmended, NodeChanged, NodeEntry, PodEntry
+from tenon_state.objects import Admission
+from tenon_state.plans import NodeAmended, NodeChanged, NodeEntry, PodEntry
 from tenon_state.view import View
 
 
@@ -62,18 +59,7 @@ def _registration_step(view: View, entry: NodeEntry) -> NodeAmended | None:
         template_hash=entry.node.template_hash,
         drifted=entry.node.drifted,  # Tenon writes the claim's Drifted condition itself.
     )
-    if node == entry.node and entry.lifetime:
-        return None
-    return NodeAmended(replace(entry, node=node, lifetime=entry.lifetime or _lifetime(stored)))
-
-
-def _lifetime(claim: Stored) -> Lifetime:
-    """Reads the `expireAfter` and `terminationGracePeriod` that a NodeClaim was created with."""
-    spec = msgspec.json.decode(claim.body, type=karpenter.NodeClaim).spec
-    try:
-        return Lifetime(*map(seconds_of, (spec.expire_after, spec.termination_grace_period)))
-    except ValueError:
-        return Lifetime(None, None)
+    return None if node == entry.node else NodeAmended(replace(entry, node=node))
 
 
 def bound_pod_step(

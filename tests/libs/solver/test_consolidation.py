@@ -181,7 +181,7 @@ def test_a_live_replacement_counts_toward_the_limit_beside_the_old_node():
     objects = running("old", "cpu8", 1)
     for limit, replaceable in (("9", False), ("10", True)):
         cluster = Cluster.of(snapshot_of([a_pool(limits={"cpu": limit}), *objects], LADDER))
-        findings = replacing_move(cluster, ["old"], USUAL)
+        findings = replacing_move(cluster, ["old"], "Drifted", USUAL)
         assert (findings.move is not None, "old" in findings.kept) == (replaceable, not replaceable)
 
 

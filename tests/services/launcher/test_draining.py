@@ -16,7 +16,7 @@ from tenon_model.pool import NodePool
 from tenon_model.taint import Toleration
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.transitions.steps import node_step
-from tenon_state.causes import deadline
+from tenon_state.causes import Causes
 from tenon_state.instances import Launch
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved, Synced
 from tenon_state.offerings import Offered
@@ -102,7 +102,7 @@ def test_a_notice_of_an_instances_end_closes_its_node_once(kind, sold_out, ends_
     view, events = notified("spot", kind)
     entry = view.plans.nodes["n"]
     assert (events, entry.node.closed) == ([kind], True)
-    assert (view.instances.sold_out(1.0), deadline(view, entry)) == (sold_out, ends_at)
+    assert (view.instances.sold_out(1.0), Causes(view).deadline(entry)) == (sold_out, ends_at)
 
 
 def test_a_rebalance_recommendation_is_only_an_event():

@@ -1,27 +1,34 @@
-"""A pool's disruption budgets: how many of its nodes may be on their way out at once."""
+"""A pool's disruption budgets: how many of its nodes may be disrupted at once."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from cronsim import CronSim
 
 from tenon_model.pool import NodeBudget, NodePool
-from tenon_state.plans import Plans
+from tenon_policy.reasons import Reason
 
 
-def allowed_disruptions(pool: NodePool, plans: Plans, reason: str, now: float) -> int:
-    """How many more of the pool's nodes may be given up for this reason."""
-    return max(0, budget_limit(pool, plans, reason, now) - plans.leaving[pool.name])
+class NodeTally(NamedTuple):
+    """A pool's nodes that have been ready, and those of them that are disrupted or unhealthy."""
+
+    total: int
+    leaving: int
 
 
-def budget_limit(pool: NodePool, plans: Plans, reason: str, now: float) -> int:
+def allowed_disruptions(pool: NodePool, nodes: NodeTally, reason: Reason, now: float) -> int:
+    """How many more of the pool's nodes may be disrupted for this reason."""
+    return max(0, budget_limit(pool, nodes, reason, now) - nodes.leaving)
+
+
+def budget_limit(pool: NodePool, nodes: NodeTally, reason: Reason, now: float) -> int:
     """The strictest of the budgets that apply now."""
-    total = plans.serving[pool.name]
     limits = [
-        _limit(budget, total)
+        _limit(budget, nodes.total)
         for budget in pool.budgets
         if (not budget.reasons or reason in budget.reasons) and _is_active(budget, now)
     ]
-    return min(limits, default=total)
+    return min(limits, default=nodes.total)
 
 
 def next_budget_change(pool: NodePool, now: float) -> float | None:

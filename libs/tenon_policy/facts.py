@@ -1,0 +1,34 @@
+"""What the policy is told about a node, and the form of its answer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tenon_model.node import Lifetime, Node
+from tenon_model.pod import RunningPod
+from tenon_model.pool import NodePool
+
+
+class NodeFacts(NamedTuple):
+    """A node of a pool, as a running cluster and a preview both know it."""
+
+    node: Node
+    pool: NodePool | None  # None if its NodePool is gone or cannot be read.
+    lifetime: Lifetime
+    pods: Sequence[RunningPod]
+    drift: str | None  # How it has drifted, if it has.
+    is_ready: bool  # It has started, is healthy, and is not being disrupted already.
+    is_owned: bool = True  # Tenon launched or adopted it.
+    pinned_pod: str | None = None  # A pod on it that nothing would make again anywhere else.
+
+
+class Blocker(NamedTuple):
+    """What keeps a node from being disrupted: a word for programs and a sentence for people."""
+
+    reason: str
+    message: str
+    until: float | None = None  # When it ends, if time alone will end it.
+
+
+def lifetime_of(own: Lifetime | None, pool: NodePool | None) -> Lifetime:
+    """A node keeps the values that it was launched with. If they are unknown, its pool's apply."""
+    return own or (pool.lifetime if pool else Lifetime(None, None))

@@ -1,0 +1,84 @@
+"""Decides whether a node may be disrupted voluntarily. Timers, budgets and prices come after."""
+
+import math
+
+from tenon_model import labels
+from tenon_model.messages import timestamp
+from tenon_model.pod import RunningPod
+from tenon_policy.facts import Blocker, NodeFacts
+from tenon_policy.pdbs import PodBudgets
+from tenon_policy.reasons import TREATMENT, Reason
+
+
+def voluntary_reasons(facts: NodeFacts) -> dict[Reason, str]:
+    """Why the node might be disrupted, each with a message. Each reason is guarded separately."""
+    reasons: dict[Reason, str] = {"Drifted": facts.drift} if facts.drift else {}
+    reasons["Underutilized" if any(map(needs_another_node, facts.pods)) else "Empty"] = ""
+    return reasons
+
+
+def needs_another_node(pod: RunningPod) -> bool:
+    """Whether the pod must run somewhere else if its node goes."""
+    return not (pod.terminating or pod.shape.node_bound)
+
+
+def against_starting(
+    facts: NodeFacts, reason: Reason, budgets: PodBudgets, now: float
+) -> Blocker | None:
+    """What keeps the node out of a new move for this reason."""
+    if not facts.is_owned:
+        return Blocker("NotOwned", "Tenon did not launch it")
+    if not facts.is_ready:
+        return Blocker("NotReady", "it is starting, not ready, or already being disrupted")
+    return against_continuing(facts, reason, budgets, now)
+
+
+def against_continuing(
+    facts: NodeFacts, reason: Reason, budgets: PodBudgets, now: float
+) -> Blocker | None:
+    """What also rolls back a move that has begun, as long as it has evicted nothing."""
+    pool, treatment = facts.pool, TREATMENT[reason]
+    if pool is None or pool.replicas is not None or pool.deleting:
+        name = facts.node.labels.get(labels.POOL)
+        return Blocker("NoPool", f"NodePool {name} is missing, static or being deleted")
+    if facts.node.do_not_disrupt:
+        return Blocker("DoNotDisrupt", f"it is annotated {labels.DO_NOT_DISRUPT}")
+    if treatment.is_consolidation and pool.consolidate_after is None:
+        return Blocker("ConsolidationDisabled", "its pool has consolidateAfter: Never")
+    if reason == "Underutilized" and pool.consolidation_policy == "WhenEmpty":
+        return Blocker("NotEmpty", "its pool consolidates only empty nodes")
+    if facts.pinned_pod:
+        return Blocker("PodHasNoPlace", f"pod {facts.pinned_pod} names it in spec.nodeName")
+    if treatment.outwaits_pods and facts.lifetime.grace_period is not None:
+        return None
+    return against_draining(facts, budgets, now)
+
+
+def against_draining(facts: NodeFacts, budgets: PodBudgets, now: float) -> Blocker | None:
+    """The first pod, by name, that cannot be evicted now. So the order of pods does not matter."""
+    blocked = (
+        (pod.pod, why) for pod in facts.pods if (why := _against_evicting(pod, budgets, now))
+    )
+    return min(blocked, default=("", None))[1]
+
+
+def _against_evicting(pod: RunningPod, budgets: PodBudgets, now: float) -> Blocker | None:
+    if pod.terminating:
+        return None
+    if now < (until := protected_until(pod)):
+        message = f"pod {pod.pod} is annotated {labels.DO_NOT_DISRUPT}"
+        if until == math.inf:
+            return Blocker("DoNotDisrupt", message)
+        return Blocker("DoNotDisrupt", f"{message} until {timestamp(until)}", until)
+    if objection := budgets.objection(pod):
+        return Blocker("PodDisruptionBudget", objection)
+    return None
+
+
+def protected_until(pod: RunningPod) -> float:
+    """When the pod's `do-not-disrupt` runs out. A duration counts from when the pod started."""
+    if not pod.shape.do_not_disrupt or pod.terminating:
+        return -math.inf
+    if pod.shape.do_not_disrupt_seconds is None or pod.started_at is None:
+        return math.inf
+    return pod.started_at + pod.shape.do_not_disrupt_seconds

@@ -1,0 +1,98 @@
+"""PodDisruptionBudgets, worked out as their controller and the Eviction API would."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from tenon_model.pod import PodBudget, PodShape, RunningPod
+from tenon_model.selectors import SelectorIndex, picks
+
+
+class PodCount(NamedTuple):
+    """The pods of one shape that are not terminating, and how many of them run and are Ready."""
+
+    shape: PodShape
+    total: int
+    healthy: int
+
+
+class PodBudgets:
+    """A cluster's PodDisruptionBudgets. It caches counts, so make a new one when pods change."""
+
+    def __init__(
+        self, budgets: Iterable[PodBudget], count_pods: Callable[[], Iterable[PodCount]]
+    ) -> None:
+        """`count_pods` is called at most once, and only for a budget that has no status."""
+        self._index: SelectorIndex[PodBudget] = SelectorIndex()
+        for budget in budgets:
+            self._index.add(budget.pods, budget)
+        self._count_pods = count_pods
+        self._covering: dict[str, list[PodBudget]] = {}  # By shape.
+        self._spent: Counter[str] = Counter()  # Evictions that the counts do not show yet.
+
+    def objection(self, pod: RunningPod) -> str | None:
+        """Why the pod could not be evicted now."""
+        match self._guarding(pod):
+            case []:
+                return None
+            case [budget] if self._spent[budget.name] < self._allowed(budget):
+                return None
+            case [budget]:
+                return f"PodDisruptionBudget {budget.name} allows no eviction of pod {pod.pod}"
+            case several:
+                names = " and ".join(sorted(each.name for each in several))
+                return f"pod {pod.pod} cannot be evicted, being under PodDisruptionBudgets {names}"
+
+    def spend(self, pod: RunningPod) -> bool:
+        """Counts an eviction of the pod, if its budget allows one more."""
+        if self.objection(pod):
+            return False
+        self._spent.update(each.name for each in self._guarding(pod))
+        return True
+
+    def spend_all(self, pods: Iterable[RunningPod]) -> bool:
+        """Counts the evictions of all these pods, or of none."""
+        before = self._spent.copy()
+        if all(map(self.spend, pods)):
+            return True
+        self._spent = before
+        return False
+
+    def _guarding(self, pod: RunningPod) -> list[PodBudget]:
+        """The budgets that the pod's eviction must pass. Two refuse it, whatever they allow."""
+        budgets = [] if pod.shape.node_bound else self._selecting(pod.shape)
+        if not pod.ready and len(budgets) == 1 and budgets[0].always_evicts_unhealthy:
+            return []
+        return budgets
+
+    def _selecting(self, shape: PodShape) -> list[PodBudget]:
+        if shape.id not in self._covering:
+            candidates = self._index.candidates(shape)
+            self._covering[shape.id] = [each for each in candidates if picks(each.pods, shape, {})]
+        return self._covering[shape.id]
+
+    def _allowed(self, budget: PodBudget) -> int:
+        """What the budget's status says, or else what its controller would work out."""
+        if budget.allowed is not None:
+            return budget.allowed
+        total, healthy = (counts[budget.name] for counts in self._counts)
+        if budget.max_unavailable is not None:
+            return healthy - max(total - _amount(budget.max_unavailable, total), 0)
+        return healthy - _amount(budget.min_available or 0, total)
+
+    @cached_property
+    def _counts(self) -> tuple[Counter[str], Counter[str]]:
+        """By budget: all of its pods, and the healthy ones."""
+        total: Counter[str] = Counter()
+        healthy: Counter[str] = Counter()
+        for pods in self._count_pods():
+            for budget in self._selecting(pods.shape):
+                total[budget.name] += pods.total
+                healthy[budget.name] += pods.healthy
+        return total, healthy
+
+
+def _amount(amount: int | str, total: int) -> int:
+    return amount if isinstance(amount, int) else math.ceil(int(amount.rstrip("%")) * total / 100)

@@ -1,0 +1,55 @@
+"""Every reason for which a node is disrupted, and how each is treated.
+
+To add a reason, name it in `Reason` and give it a row in `TREATMENT`. Then say when a node has it:
+in `guards.voluntary_reasons` if it is voluntary, or else in `forced.first_cause`. Moves are then
+made for it with no further change. A voluntary reason also goes in the public type
+`tenon_model.move.MoveReason`, and every reason goes in docs/reasons.md. Tests check both.
+"""
+
+from typing import Literal, NamedTuple
+
+Reason = Literal[
+    "Empty",
+    "Drifted",
+    "Underutilized",
+    "Interrupted",
+    "Unhealthy",
+    "Drained",
+    "PoolDeleted",
+    "Expired",
+]
+
+
+class Treatment(NamedTuple):
+    """How the moves of one reason are treated."""
+
+    is_voluntary: bool = False
+    """Guards, budgets and a pause hold it back, and it is rolled back if anything goes wrong."""
+
+    is_consolidation: bool = False
+    """It is made to save money: `consolidateAfter` applies, and it counts toward the savings.
+    Any other move replaces its nodes at whatever price."""
+
+    outwaits_pods: bool = False
+    """On a node with a `terminationGracePeriod`, it starts despite PodDisruptionBudgets and pods'
+    `do-not-disrupt`, and the drain waits for such pods until the period runs out."""
+
+    is_urgent: bool = False
+    """Its nodes are drained at once, without waiting for their replacements."""
+
+
+TREATMENT: dict[Reason, Treatment] = {
+    "Empty": Treatment(is_voluntary=True, is_consolidation=True),
+    "Drifted": Treatment(is_voluntary=True, outwaits_pods=True),
+    "Underutilized": Treatment(is_voluntary=True, is_consolidation=True),
+    "Interrupted": Treatment(is_urgent=True),
+    "Unhealthy": Treatment(is_urgent=True),
+    "Drained": Treatment(),
+    "PoolDeleted": Treatment(),
+    "Expired": Treatment(),
+}
+
+REPLACING: tuple[Reason, ...] = tuple(
+    reason for reason, each in TREATMENT.items() if each.is_voluntary and not each.is_consolidation
+)
+"""The voluntary reasons that replace a node at any price, in the order in which they are tried."""
