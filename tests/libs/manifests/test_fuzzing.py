@@ -54,6 +54,7 @@ ODD_VALUES = [
     *("", " ", "0", "-1", "1e999", "9" * 50, "1Ei", "100%", "Never", "Exists", "Gt", "Pod", "List"),
     *("\x00", "\x1b[2J", "\N{SNOWMAN}", "\N{SUPERSCRIPT TWO}", "a" * 400, "0001-01-01T00:00:00Z"),
 ]
+OUTCOMES = {"accepted", "rejected", "unreadable"}
 ODD_BYTES = [
     *(bytes([each]) for each in b"{}[]\"'\\:,&*!|>-?#%@\t\n\r \x00\xff\xc3"),
     *(b"---\n", b"<<: ", b"\\ud800", b"1e999", b"!!binary ", b"9" * 5000),
@@ -87,7 +88,10 @@ def damaged(rng, data):
 
 
 def check(data):
-    """Both readers must finish, with text that is safe to print and objects that can be stored."""
+    """Both readers must finish, with text that is safe to print and objects that can be stored.
+
+    Returns what became of the input as a whole: `accepted`, `rejected` in part, or `unreadable`.
+    """
     messages = []
     try:
         batch = read_event(data)
@@ -98,20 +102,23 @@ def check(data):
         msgspec.json.encode(snapshot_of(loaded))
         messages += [*loaded.rejected, *loaded.events]
         texts = [each.kind + each.name + each.message for each in messages]
+        outcome = "accepted" if kept and not loaded.rejected else "rejected"
     except InputError as error:
-        texts = [str(error)]
+        texts, outcome = [str(error)], "unreadable"
     assert all(text.isprintable() for text in texts), data
+    return outcome
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_odd_values_in_any_field(seed):
-    rng = random.Random(seed)
+    rng, outcomes = random.Random(seed), set()
     for _ in range(300):
         obj = copy.deepcopy(rng.choice(OBJECTS))
         if obj.get("kind") == "Pod" and rng.random() < 0.3:
             obj["spec"]["nodeName"] = "host"  # A running pod skips most validation.
         others = [mutated(rng, each) if rng.random() < 0.1 else each for each in SURROUNDINGS]
-        check(json.dumps([mutated(rng, obj), *others]).encode())
+        outcomes.add(check(json.dumps([mutated(rng, obj), *others]).encode()))
+    assert outcomes == OUTCOMES
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -119,8 +126,7 @@ def test_odd_values_in_any_field(seed):
 def test_damaged_text(write, seed):
     rng = random.Random(seed)
     texts = [write(each).encode() for each in rng.sample(OBJECTS, 30)]
-    for _ in range(500):
-        check(damaged(rng, rng.choice(texts)))
+    assert {check(damaged(rng, rng.choice(texts))) for _ in range(500)} == OUTCOMES
 
 
 @pytest.mark.parametrize("seed", range(2))
