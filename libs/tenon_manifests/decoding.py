@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import Raw, Struct
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import FieldError, FieldPath, excerpt, quoted, spelt, suggestion
 from tenon_manifests.objects.base import ANYTHING, Object, Quantity
 from tenon_model.quantity import QuantityError, format_quantity, parse_quantity
@@ -96,6 +97,7 @@ def _form(annotation: Any) -> tuple[_Form, Any]:
 def _tidy(value: Any, annotation: Any, path: FieldPath, unknown: list[str]) -> object:
     if type(value) is annotation:
         return value
+    checkpoint()
     form, inner = _form(annotation)
     if form == "quantity":
         return _tidy_quantity(value, path)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tenon_manifests import input_limits
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import FieldPath, InputError, TooLarge
 
 _OPENS_AS_JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
@@ -106,6 +107,7 @@ class Source:
         text, decoder = self._data.decode(errors="replace"), json.JSONDecoder(parse_int=str)
         end = 0
         while start := _NOT_SPACE.search(text, end):
+            checkpoint()
             try:
                 _, end = decoder.raw_decode(text, start.start())
             except json.JSONDecodeError as error:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_model.text import printable
 
 FieldPath = tuple[str | int, ...]
@@ -46,6 +47,7 @@ def quoted(text: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """`; did you mean ...?` if one of the known words is near, or else nothing."""
+    checkpoint()
     return _nearest(word[:_LONGEST_QUOTE].lower(), tuple(known))
 
 

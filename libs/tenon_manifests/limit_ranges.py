@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.objects import base
 from tenon_manifests.objects.cluster import LimitRange, LimitRangeItem, LimitRangeSpec
 from tenon_manifests.objects.pods import PodSpec
@@ -68,6 +69,7 @@ def _violations(
     item: LimitRangeItem, requests: Resources, limits: Resources | None
 ) -> Iterator[str]:
     """In the API server's words, which people search for."""
+    checkpoint()
     sides = [("request", requests)]
     if limits is not None:
         sides.append(("limit", limits))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.objects import cluster
 from tenon_manifests.objects.base import Object, status_of
 from tenon_manifests.objects.karpenter import NodeClaim
@@ -53,6 +54,7 @@ def node_of(
     csi_node: CSINode | None = None,
 ) -> Node:
     """One machine, from its Node, its NodeClaim or both."""
+    checkpoint()
     if node is None:
         if claim is None:
             raise ValueError("a machine needs a Node or a NodeClaim")

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import force_setattr
 
 from tenon_manifests import input_limits
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.decoding import decode_leniently, has_unknown_fields
 from tenon_manifests.documents import Outline, Source, too_deep
 from tenon_manifests.errors import FieldError, FieldPath, InputError, TooLarge, excerpt, quoted
@@ -116,6 +117,7 @@ class Reader:
             raise TooLarge(f"{source.name}: its objects are over {limit}")
 
     def _read(self, origin: Origin, implied: Kind | None = None) -> None:
+        checkpoint()
         try:
             obj = (_decoder_of(implied.struct) if implied else _MANIFEST).decode(origin.text)
         except msgspec.ValidationError:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.objects import base
 from tenon_manifests.objects.pods import Container, PodSpec
 from tenon_model.quantity import (
@@ -44,6 +45,7 @@ def with_container_defaults(spec: PodSpec, defaults: base.Resources) -> PodSpec:
     """Fills each container's gaps: a request from its own limit first, then from `defaults`."""
 
     def filled(container: Container) -> Container:
+        checkpoint()
         own = container.resources
         requests, limits = (
             defaults.requests | own.limits | own.requests,
@@ -63,6 +65,7 @@ def container_total(spec: PodSpec, side: Side) -> Resources:
     running: Resources = {}
     peak: Resources = {}
     for container in spec.init_containers:
+        checkpoint()
         step = parse_resources(getattr(container.resources, side))
         add_to(step, running)
         raise_to(peak, step)

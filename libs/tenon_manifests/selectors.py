@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import cast, get_args
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import InputError, quoted
 from tenon_manifests.objects.base import Expression, LabelSelector, NodeSelector, NodeSelectorTerm
 from tenon_manifests.validation.names import bad_key, bad_value, is_label_key, is_label_value
@@ -40,6 +42,7 @@ _MEANINGS: dict[str, Operator] = {
 
 def requirement_of(expression: Expression, key: str = "", min_values: int = 0) -> Requirement:
     """An unknown operator, which only an unvalidated running pod can have, allows nothing."""
+    checkpoint()
     key = key or expression.key
     if expression.operator not in _OPERATORS:
         return Requirement(key)
@@ -51,13 +54,13 @@ def selector_of(selector: LabelSelector | None, more: Iterable[Requirement] = ()
         return None
     wanted = equalities(selector.match_labels)
     if selector.match_expressions or more:
-        return combine([*wanted, *map(requirement_of, selector.match_expressions), *more])
+        return combine(chain(wanted, map(requirement_of, selector.match_expressions), more))
     return wanted
 
 
 def node_term_of(term: NodeSelectorTerm) -> Requirements:
     names = (requirement_of(each, NODE_NAME) for each in term.match_fields)
-    return combine([*map(requirement_of, term.match_expressions), *names])
+    return combine(chain(map(requirement_of, term.match_expressions), names))
 
 
 def node_choice_of(selector: NodeSelector) -> NodeChoice:

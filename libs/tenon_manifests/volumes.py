@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import excerpt
 from tenon_manifests.objects.base import (
     DEFAULT_STORAGE_CLASS,
@@ -90,6 +91,7 @@ class Volumes(Struct, frozen=True):
         return min(filter(_is_default, self.classes.values()), key=_newest_first, default=None)
 
     def _claim_needs(self, key: str, claim: Claim | None) -> VolumeNeeds:
+        checkpoint()
         if claim is None:
             return _blocked(f"PersistentVolumeClaim {key} is not found")
         if claim.metadata.deletion_timestamp:

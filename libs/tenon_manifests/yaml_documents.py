@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from tenon_manifests import input_limits
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.documents import too_deep
 from tenon_manifests.errors import FieldPath, InputError, TooLarge, excerpt
 
@@ -93,6 +94,7 @@ class _Builder:
                 yield self._value(self._next(), 1)
 
     def _value(self, event: Any, depth: int) -> object:
+        checkpoint()
         form = type(event)
         if form is yaml.AliasEvent:
             return self._alias(event)

@@ -131,8 +131,10 @@ def _term_problems(
         for field in ("id", exclusive):
             if field in given and len(given) > 1:
                 yield f"{here}: {field} cannot be combined with other fields in one term"
-        pattern, expected = f"{id_prefix}-[0-9a-z]+", f"an ID such as {id_prefix}-0a1b2c3d"
-        yield from pattern_problems(f"{here}.id", term.id or None, f".*{pattern}.*", expected)
+        # A line break is ruled out first, so that a long ID cannot make the match backtrack.
+        pattern = rf"(?!.*\n).*{id_prefix}-[0-9a-z].*"
+        expected = f"an ID such as {id_prefix}-0a1b2c3d"
+        yield from pattern_problems(f"{here}.id", term.id or None, pattern, expected)
         yield from count_problems(f"{here}.tags", len(term.tags), 20)
         if not all(key and value for key, value in term.tags.items()):
             yield f"{here}.tags: empty tag keys or values are not supported"

@@ -176,8 +176,9 @@ def _term_problems(at: str, term: PodTerm, labels: Labels) -> Problems:
         yield from _label_key_problems(f"{at}.matchLabelKeys", keys, term.label_selector, labels)
     if keys := term.mismatch_label_keys:
         yield from _label_key_problems(f"{at}.mismatchLabelKeys", keys, term.label_selector, {})
+        matched = set(term.match_label_keys)
         for key in keys:
-            if key in term.match_label_keys:
+            if key in matched:
                 yield f"{at}: {quoted(key)} exists in both matchLabelKeys and mismatchLabelKeys"
 
 

@@ -8,6 +8,7 @@ from tenon_intake.admission.replicas import Replicas, settling_order
 from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
 from tenon_intake.admission.user_data import unhidden
 from tenon_manifests.admission import Admission
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import Refused
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.node_classes import node_class_of
@@ -52,6 +53,7 @@ class Admitter:
         owners: set[str] = set()
         changes = in_order(changes) if len(changes) > 1 else changes
         for change in changes:
+            checkpoint()
             try:
                 owners |= (
                     self._delete(change) if isinstance(change, Deletion) else self._put(change)
@@ -65,6 +67,7 @@ class Admitter:
             external_nodes.rejoin(self._draft, names)
         owners.discard("")
         for workload in self._workloads(owners) if owners else ():
+            checkpoint()
             try:
                 self._replicas.settle(workload)
             except Refused as refusal:
@@ -79,6 +82,7 @@ class Admitter:
         namespaces, self._storage_changed_in = self._storage_changed_in, set()
         for namespace in list(self._mounting) if "" in namespaces else namespaces:
             for kind, key in sorted(self._mounting.get(namespace, ())):
+                checkpoint()
                 stored = self._draft.objects.get(kind, key)
                 manifest = manifest_of(stored) if stored else None
                 if isinstance(manifest, Pod):

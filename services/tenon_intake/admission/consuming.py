@@ -20,6 +20,7 @@ from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
 from tenon_intake.admission.staging import Draft
 from tenon_intake.admission.time_limit import report_failure, within_limit
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import InputError, TooLarge, excerpt
 from tenon_manifests.pools import DEFAULT_POOL_OBJECT
@@ -129,12 +130,14 @@ class Consumer:
         verdicts: list[Judged] = []
         commit_at = monotonic() + _COMMIT_EVERY_SECONDS
         for delivery in waiting:
+            checkpoint()
             begun.append(delivery)
             verdicts.append(self._judge(admitter, reader, delivery))
             if monotonic() >= commit_at:
                 break
         if len(verdicts) == 1:  # A commit that cannot be encoded would end every term.
             admitter.check_encodable()
+        checkpoint()
         begun.clear()  # What follows is no one event's doing.
         admitter.follow_storage()
         return verdicts

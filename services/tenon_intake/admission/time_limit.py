@@ -1,7 +1,9 @@
-"""Works on a user's input in a thread, so that the loop keeps its leases and its other clusters."""
+"""Runs the reading and admission of a user's input in a thread, under a limit on CPU time.
+
+The thread keeps the event loop free to renew leases and to serve other clusters.
+"""
 
 import asyncio
-import ctypes
 import threading
 import time
 import traceback
@@ -12,19 +14,23 @@ from typing import Generic, TypeVar
 
 import structlog
 
+from tenon_manifests.cancellation import Cancelled, run_cancellable
 from tenon_manifests.errors import TooLarge
 
-MOST_SECONDS = 20.0  # Of the processor, so that a busy machine refuses no more than an idle one.
-_LOOK_SECONDS = 0.25
+MOST_SECONDS = 20.0  # CPU time, so that a busy machine rejects no more than an idle one.
+_POLL_SECONDS = 0.25
 
 T = TypeVar("T")
 _log = structlog.get_logger()
 
 
 async def within_limit(work: Callable[[], T]) -> T:
-    """Raises `TooLarge` past the limit. The work is then stopped wherever it is, as it is by a
-    cancellation, so whatever it was changing must be thrown away."""
-    thread = _Work(work)
+    """Returns the result of `work`, or raises `TooLarge` once it has used too much CPU time.
+
+    At the limit, or if this call is cancelled, it does not wait for the thread, which runs on to
+    its next `checkpoint`. So the caller must throw away whatever `work` was changing.
+    """
+    thread = _WorkThread(work)
     outcome = asyncio.wrap_future(thread.outcome)
     thread.start()
     try:
@@ -32,11 +38,11 @@ async def within_limit(work: Callable[[], T]) -> T:
             if thread.seconds_spent() > MOST_SECONDS:
                 limit = f"the limit of {MOST_SECONDS:g} s of processor time"
                 raise TooLarge(f"event: reading and admitting it is over {limit}")
-            await asyncio.wait([outcome], timeout=_LOOK_SECONDS)
+            await asyncio.wait([outcome], timeout=_POLL_SECONDS)
         return outcome.result()
     finally:
-        if outcome.cancel():
-            thread.abandon()
+        outcome.cancel()
+        thread.stop.set()
 
 
 def report_failure(error: Exception) -> str:
@@ -50,11 +56,14 @@ def report_failure(error: Exception) -> str:
     return f"Tenon failed on this event: {type(error).__name__}"
 
 
-class _Work(threading.Thread, Generic[T]):
+class _WorkThread(threading.Thread, Generic[T]):
+    """A thread that runs one function, and whose CPU time another thread can read."""
+
     def __init__(self, work: Callable[[], T]) -> None:
         super().__init__(daemon=True)
         self.outcome: Future[T] = Future()
         self.outcome.set_running_or_notify_cancel()
+        self.stop = threading.Event()
         self._work = work
         self._clock: int | None = None
         self._process_seconds = time.process_time()
@@ -63,11 +72,11 @@ class _Work(threading.Thread, Generic[T]):
         if hasattr(time, "pthread_getcpuclockid"):
             self._clock = time.pthread_getcpuclockid(threading.get_ident())
         try:
-            self.outcome.set_result(self._work())
+            self.outcome.set_result(run_cancellable(self._work, self.stop))
         except Exception as error:
             self.outcome.set_exception(error)
-        except SystemExit:
-            return  # It was abandoned.
+        except Cancelled:
+            return  # Nobody waits for the outcome.
 
     def seconds_spent(self) -> float:
         if self._clock is None:  # macOS has no clock for another thread.
@@ -75,9 +84,3 @@ class _Work(threading.Thread, Generic[T]):
         with suppress(OSError):  # The clock ends with its thread.
             return time.clock_gettime(self._clock)
         return 0.0
-
-    def abandon(self) -> None:
-        """Raises `SystemExit` in the thread, which only the C API can do."""
-        if self.ident and not self.outcome.done():
-            raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
-            raise_in(ctypes.c_ulong(self.ident), ctypes.py_object(SystemExit))

@@ -19,6 +19,7 @@ from tenon_intake.admission.consuming import read, refusals_of
 from tenon_intake.admission.time_limit import report_failure, within_limit
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import body_in, cluster_in
+from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import InputError, TooLarge
 from tenon_manifests.kinds import KINDS
 from tenon_manifests.reader import Deletion
@@ -121,6 +122,7 @@ def _pieces(changes: list[Change], largest: int) -> Iterator[bytes]:
     items: list[bytes] = []
     size = len(_LIST)
     for change in in_order(changes):
+        checkpoint()
         item = event_for(change)
         if len(item) + len(_LIST) > largest:
             raise TooLarge(f"{change.kind} {change.key} is over the limit of {largest:,} bytes")

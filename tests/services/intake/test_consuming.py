@@ -4,6 +4,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from msgspec import Raw
 from structlog.testing import capture_logs
 
 from tenon_bus.feed import Delivery
@@ -12,6 +13,15 @@ from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
 from tenon_runtime.term import Term
 from tenon_state.objects import Founded
+from tests.support.builders import (
+    a_claim,
+    a_container,
+    a_limit_range,
+    a_pod,
+    a_workload,
+    node_affinity,
+    where,
+)
 from tests.support.bus import running
 from tests.support.harness import PATIENCE
 from tests.support.objects import deleted, pod
@@ -68,28 +78,90 @@ async def test_an_event_that_trips_tenon_up_is_rejected_once_and_leaves_no_trace
     assert "secret" not in str(line)
 
 
-async def test_an_event_that_would_never_end_is_stopped_while_the_loop_goes_on(bus, monkeypatch):
-    begun, stopped = threading.Event(), threading.Event()
+async def test_an_event_that_is_stuck_is_rejected_while_the_loop_goes_on(bus, monkeypatch):
+    threads, released, begun = [], threading.Event(), threading.Event()
 
     def spin():
-        try:
-            begun.set()
-            while True:
-                pass
-        finally:
-            stopped.set()
+        """Reaches no checkpoint until it is released, and then lets the admission go on."""
+        threads.append(threading.current_thread())
+        begun.set()
+        while not released.is_set():
+            pass
+        return Raw(b"{}")
 
     on_poison(monkeypatch, spin)
     async with leading(bus, "objects") as term:
-        taking = asyncio.create_task(Consumer(term, Attempts()).take(BATCH, 0))
-        assert await asyncio.to_thread(begun.wait, PATIENCE)
-        await bus.client.flush()
-        monkeypatch.setattr(time_limit, "MOST_SECONDS", 0.2)
-        await taking
-        assert await asyncio.to_thread(stopped.wait, PATIENCE)
-        assert list(term.view.objects.pods) == ["default/a", "default/b"]
+        consumer = Consumer(term, Attempts())
+        try:
+            taking = asyncio.create_task(consumer.take(BATCH, 0))
+            assert await asyncio.to_thread(begun.wait, PATIENCE)
+            await bus.client.flush()
+            monkeypatch.setattr(time_limit, "MOST_SECONDS", 0.2)
+            await taking
+        finally:
+            released.set()
+        await all_end(threads)
+        await consumer.take([delivery(4, pod("c"))], 0)
+        assert list(term.view.objects.pods) == ["default/a", "default/b", "default/c"]
         [(name, message)] = rejections(term)
         assert (name, "limit of 0.2 s" in message) == ("2", True)
+
+
+async def all_end(threads):
+    assert threads
+    for each in threads:
+        await asyncio.to_thread(each.join, PATIENCE)
+        assert not each.is_alive()
+
+
+def containers_against_limit_ranges():
+    bounds = {"min": {f"example.com/r{index}": 0 for index in range(20)}}
+    ranges = [a_limit_range(bounds, name=f"r{index}") for index in range(2000)]
+    return ranges, a_pod("slow", containers=[{"name": f"c{index}"} for index in range(20_000)])
+
+
+def sidecars_with_a_resource_each():
+    sidecars = [
+        a_container(f"c{n}", limits={f"example.com/r{n}": 1}, restartPolicy="Always")
+        for n in range(40_000)
+    ]
+    return [], a_pod("slow", initContainers=sidecars)
+
+
+def replicas_with_many_claims():
+    claims = [a_claim(f"v{index}") for index in range(1000)]
+    return [], a_workload("StatefulSet", "slow", replicas=500_000, volumeClaimTemplates=claims)
+
+
+def exclusions_of_one_label():
+    terms = [where("a", "NotIn", f"v{n}") for n in range(60_000)]
+    return [], a_pod("slow", affinity=node_affinity({"matchExpressions": terms}))
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        containers_against_limit_ranges,
+        sidecars_with_a_resource_each,
+        replicas_with_many_claims,
+        exclusions_of_one_label,
+    ],
+)
+async def test_an_event_that_would_take_minutes_is_rejected_and_its_thread_ends(
+    bus, monkeypatch, events
+):
+    stored, slow = events()
+    threads, start = [], time_limit._WorkThread.start
+    monkeypatch.setattr(time_limit._WorkThread, "start", lambda t: (threads.append(t), start(t)))
+    async with leading(bus, "objects") as term:
+        consumer = Consumer(term, Attempts())
+        await consumer.take([delivery(1, [*stored, pod("a", namespace="other")])], 0)
+        monkeypatch.setattr(time_limit, "MOST_SECONDS", 1.0)
+        await consumer.take([delivery(2, slow), delivery(3, pod("b", namespace="other"))], 0)
+        await all_end(threads)
+        assert list(term.view.objects.pods) == ["other/a", "other/b"]
+        [(name, message)] = rejections(term)
+        assert (name, "limit of 1 s" in message) == ("2", True)
 
 
 async def test_an_event_that_ends_every_term_is_rejected_in_the_end_and_no_other(bus, monkeypatch):
