@@ -1,13 +1,11 @@
-"""Fixtures that start real servers, and an environment in which no test can reach AWS."""
+"""Fixtures for real servers, the `server` mark, and an environment that cannot reach AWS."""
 
 import secrets
 import signal
 
 import pytest
 
-from tests.support.aws.account import Account
 from tests.support.aws.isolation import isolate_from_aws
-from tests.support.aws.proxy import Moto, Proxy
 from tests.support.bus import connected
 from tests.support.harness import QUICK, NatsServer, Tenon
 from tests.support.servers import forbidden_for
@@ -62,12 +60,17 @@ async def bus(nats_server):
 
 @pytest.fixture(scope="session")
 def moto(servers, tmp_path_factory):
+    # These fixtures import the SDK late, so that it never loads before `isolate_from_aws`.
+    from tests.support.aws.proxy import Moto
+
     with Moto(tmp_path_factory.mktemp("moto")) as server:
         yield server
 
 
 @pytest.fixture
 def proxy(moto, monkeypatch):
+    from tests.support.aws.proxy import Proxy
+
     with Proxy(moto) as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
         yield proxy
@@ -75,4 +78,6 @@ def proxy(moto, monkeypatch):
 
 @pytest.fixture
 def account(proxy):
+    from tests.support.aws.account import Account
+
     return Account(proxy)
