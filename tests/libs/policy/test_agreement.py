@@ -1,0 +1,203 @@
+"""A preview and the running system give the same verdict on the same node.
+
+Both read the same Kubernetes objects, each by its own real path: the preview as `tenon plan
+--consolidate` does, and the running system through intake's copy and the scheduler's transitions.
+"""
+
+import json
+from collections import Counter
+from random import Random
+
+import pytest
+from msgspec import Raw
+from msgspec.structs import replace
+
+from tenon_cloud.ec2.snapshot import bundled_catalog
+from tenon_intake.admission.staging import Draft
+from tenon_intake.kubernetes.copying import KINDS, Copier
+from tenon_kube.manifests import reader_of
+from tenon_manifests.load import load_bytes
+from tenon_model.messages import timestamp
+from tenon_model.move import MoveOptions
+from tenon_model.node_class import NodeClass
+from tenon_scheduler.stamp import Stamp
+from tenon_scheduler.transitions.steps import node_step, pod_step
+from tenon_solver.consolidation.fixed_point import settle
+from tenon_state.guards import Guards
+from tenon_state.instances import Launch
+from tenon_state.objects import Synced
+from tenon_state.plans import PodsChanged
+from tenon_state.view import View
+from tests.support import objects
+from tests.support.views import commit
+
+NOW = 1_800_000_000.0
+PROTECTED = "karpenter.sh/do-not-disrupt"
+EC2 = bundled_catalog(NodeClass("default"))
+CATALOG = replace(EC2, instance_types=tuple(t for t in EC2.instance_types if t.name[:3] == "c5."))
+ROOM = {"cpu": "8", "memory": "14Gi", "pods": "58"}
+
+
+def conditions(**holds):
+    return [{"type": name, "status": str(value)} for name, value in holds.items()]
+
+
+def machine(*, drifted=False, grace=None, protected=False):
+    """The node `n` and its claim. It is far too large, so only a guard can keep it."""
+    facts = {
+        "karpenter.sh/nodepool": "default",
+        "karpenter.sh/initialized": "true",
+        "karpenter.sh/capacity-type": "on-demand",
+        "kubernetes.io/hostname": "n",
+        "kubernetes.io/os": "linux",
+        "node.kubernetes.io/instance-type": "c5.2xlarge",
+        "topology.kubernetes.io/zone": "us-east-1a",
+    }
+    status, provider = {"capacity": ROOM, "allocatable": ROOM}, {"providerID": "sim:///n"}
+    node = objects.manifest("Node", "n", labels=facts, spec=provider, status=status)
+    node["metadata"]["annotations"] = {PROTECTED: "true"} if protected else {}
+    spec = objects.pool()["spec"]["template"]["spec"]
+    spec |= {"terminationGracePeriod": grace} if grace else {}
+    status = status | provider | {"nodeName": "n", "conditions": conditions(Drifted=drifted)}
+    claim = objects.manifest(
+        "NodeClaim", "n", "karpenter.sh/v1", labels=facts, spec=spec, status=status
+    )
+    return [node, claim]
+
+
+def running(name, app, node="n", *, ready=True, protected=None, stopping=False, daemon=False):
+    pod = objects.pod(name, namespace="default", labels={"app": app}, nodeName=node)
+    kind = "DaemonSet" if daemon else "ReplicaSet"
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": app, "uid": app, "controller": True}
+    pod["metadata"] |= {"uid": name, "ownerReferences": [owner]}
+    pod["metadata"] |= {"annotations": {PROTECTED: protected}} if protected else {}
+    pod["metadata"] |= {"deletionTimestamp": timestamp(NOW)} if stopping else {}
+    started = {"phase": "Running", "startTime": timestamp(NOW - 1800)}
+    return pod | {"status": started | {"conditions": conditions(Ready=ready)}}
+
+
+def pdb(app, name=None, *, allowed=None, always=False, **amount):
+    budget = objects.pod_budget(app, **(amount or {"maxUnavailable": 1}))
+    budget["metadata"] |= {"name": name or app, "namespace": "default"}
+    budget["spec"] |= {"unhealthyPodEvictionPolicy": "AlwaysAllow"} if always else {}
+    return budget | ({} if allowed is None else {"status": {"disruptionsAllowed": allowed}})
+
+
+def random_cluster(rng):
+    def chance(share):
+        return rng.random() < share
+
+    pool = objects.consolidating_pool(
+        after="Never" if chance(0.1) else "0s",
+        node={"terminationGracePeriod": "1h"} if chance(0.3) else {},
+        disruption={"consolidationPolicy": "WhenEmpty"} if chance(0.1) else {},
+    )
+    elsewhere = objects.node("elsewhere") | {"spec": {"unschedulable": True}}
+    node = machine(drifted=chance(0.4), grace="1h" if chance(0.4) else None, protected=chance(0.05))
+    pods = [
+        running(
+            f"pod-{index}",
+            rng.choice("ab"),
+            rng.choice(["n", "n", "elsewhere"]),
+            ready=chance(0.6),
+            protected=rng.choice(["true", "10m", "1h"]) if chance(0.15) else None,
+            stopping=chance(0.1),
+            daemon=chance(0.1),
+        )
+        for index in range(rng.randrange(5))
+    ]
+    amounts = [{"maxUnavailable": 1}, {"maxUnavailable": "50%"}, {"minAvailable": 2}]
+    budgets = [
+        pdb(
+            rng.choice("ab"),
+            f"pdb-{index}",
+            allowed=rng.choice([None, None, 0, 1]),
+            always=chance(0.5),
+            **rng.choice(amounts),
+        )
+        for index in range(rng.randrange(3))
+    ]
+    return [pool, elsewhere, *node, *pods, *budgets]
+
+
+def previewed(cluster):
+    """Why the preview keeps `n`, or else whether it goes for drift or to save money."""
+    body = json.dumps({"apiVersion": "v1", "kind": "List", "items": cluster}).encode()
+    loaded = load_bytes(body, "dump")
+    assert not loaded.rejected
+    settlement = settle(loaded.snapshot(lambda _: CATALOG), MoveOptions(), NOW)
+    if kept := settlement.kept.get("n"):
+        return kept.reason, kept.message
+    return settlement.moves[0].reason, "goes"
+
+
+def live(cluster):
+    """The same, from a running system that adopted the cluster a minute ago."""
+    view, stamp = View(), Stamp(1, NOW - 60)
+    watched = {kind: {} for kind in KINDS}
+    draft = Draft(view.objects)
+    copier = Copier(draft, watched)
+    for each in cluster:
+        seen = reader_of(each["kind"])(Raw(json.dumps(each).encode()))
+        watched[each["kind"]][seen.key] = seen
+        copier.changed(None, seen)
+    while copier:
+        copier.copy(100)
+    commit(view.objects, *draft.take(), Synced("active", NOW))
+    commit(view.instances, Launch("n", "Ready", 0.0, node=view.objects.get("NodeClaim", "n").node))
+    for name in ("n", "elsewhere"):
+        while step := node_step(view, name, stamp):
+            commit(view.plans, step)
+    commit(view.plans, PodsChanged([pod_step(view, pod, stamp) for pod in view.objects.pods]))
+    guards, entry = Guards(view, NOW), view.plans.nodes["n"]
+    blockers = {each: guards.against_starting(entry, each) for each in guards.reasons_for(entry)}
+    if allowed := [reason for reason, blocker in blockers.items() if blocker is None]:
+        return allowed[0], "goes"
+    return next(iter(blockers.values()))[:2]
+
+
+def test_a_preview_and_the_running_system_give_the_same_verdict():
+    verdicts = Counter()
+    for seed in range(300):
+        cluster = random_cluster(Random(seed))
+        verdict = live(cluster)
+        assert previewed(cluster) == verdict, f"seed {seed}"
+        verdicts[verdict[0]] += 1
+    assert verdicts.keys() == {
+        *("Empty", "Underutilized", "Drifted"),
+        *("DoNotDisrupt", "PodDisruptionBudget", "ConsolidationDisabled", "NotEmpty"),
+    }
+
+
+SPENT = {"allowed": 0}
+GRACE = {"terminationGracePeriod": "1h"}
+
+
+@pytest.mark.parametrize("verdict_of", [previewed, live])
+@pytest.mark.parametrize(
+    ("node", "pod", "budgets", "expected"),
+    [
+        ({}, {"ready": False}, [SPENT | {"always": True}], "Underutilized"),
+        ({}, {"ready": False}, [SPENT], "PodDisruptionBudget"),
+        ({}, {}, [SPENT | {"always": True}], "PodDisruptionBudget"),
+        ({}, {"ready": False}, [{"always": True}] * 2, "PodDisruptionBudget"),
+        ({"drifted": True, "grace": "1h"}, {"protected": "true"}, [], "Drifted"),
+        ({"drifted": True, "grace": "1h"}, {}, [SPENT], "Drifted"),
+        ({"drifted": True, "grace": "1h", "protected": True}, {}, [], "DoNotDisrupt"),
+        ({"grace": "1h"}, {"protected": "true"}, [], "DoNotDisrupt"),
+        # The pool has a grace period, but this node was launched without one.
+        ({"drifted": True}, {"protected": "true"}, [], "DoNotDisrupt"),
+        # The pod started half an hour ago, long before it was adopted.
+        ({}, {"protected": "10m"}, [], "Underutilized"),
+        ({}, {"protected": "1h"}, [], "DoNotDisrupt"),
+    ],
+)
+def test_protections_mean_what_they_mean_in_karpenter(verdict_of, node, pod, budgets, expected):
+    cluster = [
+        objects.consolidating_pool(after="0s", node=GRACE),
+        objects.node("elsewhere") | {"spec": {"unschedulable": True}},
+        *machine(**node),
+        running("web", "web", **pod),
+        *(pdb("web", f"pdb-{index}", **each) for index, each in enumerate(budgets)),
+    ]
+    assert verdict_of(cluster)[0] == expected

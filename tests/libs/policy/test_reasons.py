@@ -1,0 +1,12 @@
+from typing import get_args
+
+from tenon_model.move import MoveReason
+from tenon_policy.reasons import TREATMENT, Reason
+
+
+def test_every_reason_has_a_row_in_the_table():
+    assert set(get_args(Reason)) == TREATMENT.keys()
+
+
+def test_a_plan_can_report_every_voluntary_reason():
+    assert set(get_args(MoveReason)) == {name for name, e in TREATMENT.items() if e.is_voluntary}
