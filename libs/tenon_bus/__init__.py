@@ -1,1 +1,1 @@
-"""NATS: subjects, logs, leases, the `workloads` queue and the outgoing stream."""
+"""All that the services do with NATS: subjects, logs, leases and the two public streams."""

@@ -1,4 +1,4 @@
-"""nats-py's client, less the habits that could stall a service."""
+"""nats-py's client, with fixes for the ways in which it could stall a service."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -14,16 +14,18 @@ T = TypeVar("T")
 
 
 class BusClient(Client):
+    """A NATS client. It overrides private methods, so pyproject.toml bounds nats-py's version."""
+
     async def request(self, *arguments: Any, **options: Any) -> Msg:
-        """On Python 3.11, a cancellation that comes together with the answer is swallowed."""
-        return await heeding_cancellation(super().request(*arguments, **options))
+        """Raises a cancellation that arrives with the reply, which Python 3.11 would swallow."""
+        return await propagating_cancellation(super().request(*arguments, **options))
 
     async def _flush_pending(self, force_flush: bool = False) -> Any:
-        """So is one that comes while a full buffer drains."""
-        return await heeding_cancellation(super()._flush_pending(force_flush))
+        """Raises a cancellation that arrives while a full buffer drains, which nats-py swallows."""
+        return await propagating_cancellation(super()._flush_pending(force_flush))
 
     async def _attempt_reconnect(self) -> None:
-        """Answers that were due on a lost connection will not come, so nobody waits for them."""
+        """Fails the pending requests first, since their replies were lost with the connection."""
         for answer in self._resp_map.values():
             if not answer.done():
                 answer.set_exception(nats.errors.TimeoutError())
@@ -31,7 +33,7 @@ class BusClient(Client):
         await super()._attempt_reconnect()
 
     async def _process_headers(self, headers: bytes) -> dict[str, str] | None:
-        """NATS stores any bytes as an event's headers, and some stop nats-py reading for good."""
+        """Drops malformed headers. NATS stores any bytes, and some would end nats-py's reading."""
         try:
             return await super()._process_headers(headers)
         except (IndexError, UnicodeError):
@@ -39,11 +41,14 @@ class BusClient(Client):
 
 
 def largest_body(client: Client) -> int:
-    """nats-py's size check leaves headers out. The server's does not, and it hangs up."""
+    """The largest safe message body, which leaves room for headers.
+
+    nats-py's size check leaves headers out. The server counts them, and closes the connection.
+    """
     return client.max_payload - _HEADER_ROOM
 
 
-async def heeding_cancellation(call: Awaitable[T]) -> T:
+async def propagating_cancellation(call: Awaitable[T]) -> T:
     """Raises a cancellation that the call swallowed, without which its task could run for ever.
 
     An earlier cancellation does not count, so that a task can still clean up after one.

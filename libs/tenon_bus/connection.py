@@ -37,12 +37,12 @@ _log = structlog.get_logger()
 
 
 class BusRefused(Exception):
-    """NATS will not have Tenon, and trying again would not help."""
+    """NATS has rejected the connection or a stream, and a retry would not help."""
 
 
 @dataclass(frozen=True)
 class Access:
-    """Where NATS is, and how to be let in."""
+    """The address of NATS, and the credentials for it."""
 
     url: str = field(repr=False)  # Several may be given, with commas between them.
     user: str | None = None
@@ -56,7 +56,7 @@ class Access:
     replicas: int = 1  # Of each stream, at the least.
 
     def credentials(self) -> str | None:
-        """The file's name, and not its text, so that each connection reads the latest."""
+        """Checks the credentials file and returns its path, so that a reconnection rereads it."""
         text = Path(self.creds_file).read_bytes() if self.creds_file else None
         if text is not None and not (b"NATS USER JWT" in text and b"USER NKEY SEED" in text):
             raise ValueError(f"{self.creds_file} is not a NATS credentials file")
@@ -75,6 +75,8 @@ class Access:
 
 
 class Bus:
+    """A process's one connection to NATS, with the JetStream calls that the services share."""
+
     def __init__(self) -> None:
         self.client = BusClient()
         self._replicas = 1
@@ -84,7 +86,7 @@ class Bus:
         self.on_reconnect: set[Callable[[], None]] = set()
         self.announcing = asyncio.Lock()  # Held while decisions are on their way to NATS.
         self._refusal: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._last_complaint = ""
+        self._last_error = ""
 
     @property
     def is_clustered(self) -> bool:
@@ -92,7 +94,7 @@ class Bus:
 
     @asynccontextmanager
     async def connected(self, access: Access, name: str) -> AsyncIterator[None]:
-        """Waits for as long as NATS is away, and raises `BusRefused` if it turns Tenon down."""
+        """Connects, waiting for as long as NATS is down. Raises `BusRefused` if it is rejected."""
         connecting = asyncio.create_task(self._connect(access, name))
         try:
             outcomes: list[asyncio.Future[Any]] = [connecting, self._refusal]
@@ -101,7 +103,7 @@ class Bus:
                 raise BusRefused(self._refusal.result())
             connecting.result()
             self._replicas = access.replicas
-            await self._provision_once_led()
+            await self._provision_after_election()
             yield
         finally:
             connecting.cancel()
@@ -123,7 +125,7 @@ class Bus:
                 reconnect_time_wait=_RETRY_SECONDS,  # type: ignore[arg-type]
                 ping_interval=5,
                 max_outstanding_pings=3,
-                error_cb=self._complain,
+                error_cb=self._on_error,
                 reconnected_cb=self._reconnected,
             )
         except Exception as error:  # A bad URL, certificate or key, each in its library's words.
@@ -131,28 +133,28 @@ class Bus:
         if tls and not self.client._server_info.get("tls_required"):
             raise BusRefused(f"cannot connect to NATS: {_NO_TLS}")
 
-    async def _complain(self, error: Exception) -> None:
-        complaint = str(error) or type(error).__name__
+    async def _on_error(self, error: Exception) -> None:
+        message = str(error) or type(error).__name__
         if is_plain := isinstance(error, nats.errors.SecureConnWantedError):
-            complaint = _NO_TLS
-        is_unwelcome = "authorization" in complaint.lower()
-        hopeless = is_plain or is_unwelcome or isinstance(error, ssl.SSLError)
-        if hopeless and not self._refusal.done():
-            self._refusal.set_result(f"cannot connect to NATS: {complaint}")
-        elif complaint != self._last_complaint:
-            _log.warning("trouble with NATS", error=complaint)
-        self._last_complaint = complaint
+            message = _NO_TLS
+        is_unauthorized = "authorization" in message.lower()
+        is_fatal = is_plain or is_unauthorized or isinstance(error, ssl.SSLError)
+        if is_fatal and not self._refusal.done():
+            self._refusal.set_result(f"cannot connect to NATS: {message}")
+        elif message != self._last_error:
+            _log.warning("trouble with NATS", error=message)
+        self._last_error = message
 
     async def _reconnected(self) -> None:
         _log.info("reconnected to NATS")
         self.reconnections += 1
         self.reconnected_at = monotonic()
-        self._last_complaint = ""
+        self._last_error = ""
         for callback in list(self.on_reconnect):
             callback()
 
-    async def _provision_once_led(self) -> None:
-        """A NATS cluster that has just started, or lost a server, must first elect its leaders."""
+    async def _provision_after_election(self) -> None:
+        """Creates the shared streams, first waiting out any leader election in a NATS cluster."""
         while True:
             try:
                 return await self.provision()
@@ -199,7 +201,7 @@ class Bus:
         return answer
 
     async def names(self, listing: str, **query: str) -> list[str]:
-        """Every page of `STREAM.NAMES` or `CONSUMER.NAMES.<stream>`, which nats-py lacks."""
+        """Reads every page of `STREAM.NAMES` or `CONSUMER.NAMES.<stream>`, as nats-py cannot."""
         found: list[str] = []
         while True:
             page = await self.ask(listing, **query, offset=len(found))
@@ -209,16 +211,16 @@ class Bus:
                 return found
 
     async def clusters(self) -> set[str]:
-        """The clusters that have come into being, which is to say that they have logs."""
+        """Returns the names of the clusters that exist, which are those that have logs."""
         subject = subjects.log_subject("*", "objects", subjects.COMMIT)
         return set(
             map(subjects.cluster_of_log_stream, await self.names("STREAM.NAMES", subject=subject))
         )
 
-    async def answers(self, subject: str, patience: float = 1.0) -> bool | None:
-        """True if the subject is answered, False if nobody listens, None if nobody knows."""
+    async def answers(self, subject: str, seconds: float = 1.0) -> bool | None:
+        """Probes a subject: True if it replies, False if it has no subscriber, None on an error."""
         try:
-            await self.client.request(subject, timeout=patience)
+            await self.client.request(subject, timeout=seconds)
         except nats.errors.NoRespondersError:
             return False
         except BUS_ERRORS:
@@ -232,7 +234,7 @@ def lost_race(error: BaseException) -> bool:
 
 
 async def persistently(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeats the call while NATS is away. What NATS refuses on purpose is raised."""
+    """Retries the call for as long as NATS is unavailable. Any other error is raised."""
     while True:
         try:
             return await call()

@@ -1,7 +1,7 @@
-"""One push consumer, for as long as it delivers every message in order.
+"""Reads a stream in order through one push consumer, and fails if it may have missed a message.
 
-The client library's ordered consumer is deaf for many seconds after a restart of NATS, and hides
-gaps. A feed repairs nothing: at the first doubt it raises, and its owner opens another.
+nats-py's ordered consumer delivers nothing for many seconds after a restart of NATS, and hides
+gaps. A feed does not try to recover: it raises `FeedBroken`, and its owner opens another.
 """
 
 import asyncio
@@ -24,18 +24,22 @@ class FeedBroken(Exception):
 
 
 class Delivery(NamedTuple):
+    """A message, with its place in the stream."""
+
     sequence: int  # In the stream.
     stored_at: int  # Nanoseconds since the epoch, by the server's clock.
     message: Msg
 
 
 class Feed:
+    """The messages of one push consumer, taken in batches. Create it with `Feed.open`."""
+
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._inbox = bus.client.new_inbox()
         self._reconnections = bus.reconnections
         self._arrived: list[Msg] = []
-        self._stirred = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._delivered = 0
 
     @classmethod
@@ -53,18 +57,18 @@ class Feed:
             num_replicas=None if config.durable_name else 1,
         )
         subscription = await bus.client.subscribe(feed._inbox, cb=feed._arrive)
-        bus.on_reconnect.add(feed._stirred.set)
+        bus.on_reconnect.add(feed._wakeup.set)
         try:
             await bus.streams.add_consumer(stream, config)
             yield feed
         finally:
-            bus.on_reconnect.discard(feed._stirred.set)
+            bus.on_reconnect.discard(feed._wakeup.set)
             with suppress(*BUS_ERRORS):
                 await subscription.unsubscribe()
 
     async def _arrive(self, message: Msg) -> None:
         self._arrived.append(message)
-        self._stirred.set()
+        self._wakeup.set()
 
     @property
     def backlog(self) -> int:
@@ -72,22 +76,22 @@ class Feed:
         return sum(each.subject != self._inbox for each in self._arrived)
 
     async def take(self, most: int = 1000) -> list[Delivery]:
-        """What has arrived since the last call: at least one message."""
+        """Returns what has arrived since the last call, waiting for at least one message."""
         deliveries: list[Delivery] = []
         while not deliveries:
             try:
                 async with asyncio.timeout(_SILENCE_SECONDS):
-                    await self._stirred.wait()
+                    await self._wakeup.wait()
             except TimeoutError:
                 raise FeedBroken("no heartbeat") from None
             if self._bus.reconnections != self._reconnections:
                 raise FeedBroken("reconnected")
             arrived, self._arrived = self._arrived[:most], self._arrived[most:]
             if not self._arrived:
-                self._stirred.clear()
+                self._wakeup.clear()
             for message in arrived:
                 if message.subject == self._inbox:
-                    await self._heed(message)
+                    await self._handle_control(message)
                 else:
                     deliveries.append(self._delivery(message))
         return deliveries
@@ -100,7 +104,7 @@ class Feed:
             raise FeedBroken("a message was dropped")
         return Delivery(int(sequence), int(stored_at), message)
 
-    async def _heed(self, control: Msg) -> None:
+    async def _handle_control(self, control: Msg) -> None:
         """Answers flow control, and checks a heartbeat's count against ours."""
         headers = control.headers or {}
         if int(headers.get("Nats-Last-Consumer", 0)) > self._delivered:

@@ -1,4 +1,7 @@
-"""Leases choose which replica leads a cluster. Safety comes from the logs' fence, not from here."""
+"""Leases choose which replica leads a cluster.
+
+Two replicas may briefly both hold one. That is safe, because `log_writer.py` fences off the older.
+"""
 
 from time import monotonic
 
@@ -12,7 +15,7 @@ _RECONNECT_SECONDS = 3.0  # After NATS restarts, a live holder may take this lon
 
 
 class Lease:
-    """One replica's hold on one service of one cluster."""
+    """One replica's lease on leading one service for one cluster."""
 
     def __init__(self, bus: Bus, service: str, cluster: str, replica: str) -> None:
         self._bus = bus
@@ -38,7 +41,7 @@ class Lease:
         self._sequence, self._renewed_at = 0, float("-inf")
 
     async def _has_died(self, holder: str) -> bool:
-        """A holder that has lost its connection need not be waited out. A frozen one must be."""
+        """Whether the holder has disconnected. If it is only frozen, its lease must expire."""
         settled = monotonic() - self._bus.reconnected_at > _RECONNECT_SECONDS
         return settled and await self._bus.answers(subjects.replica(holder), 0.2) is False
 
@@ -50,6 +53,7 @@ class Lease:
         return stored.seq or 0, (stored.data or b"").decode()
 
     async def _swap(self, sequence: int, holder: str) -> bool:
+        """Writes the holder, unless the lease has changed since `sequence`."""
         headers = {"Nats-Expected-Last-Subject-Sequence": str(sequence)}
         try:
             ack = await self._bus.streams.publish(

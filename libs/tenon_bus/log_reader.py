@@ -1,7 +1,7 @@
 """Follows one log into its slice: from the last whole snapshot, then commit by commit.
 
 A commit or a snapshot is one JSON document, cut into parts that each fit in a message. Parts
-whose writer died before the last one are passed over, so a commit of any size is atomic.
+whose writer died before the last one are skipped, so a commit of any size is atomic.
 """
 
 import asyncio
@@ -34,6 +34,8 @@ class NewerFormat(Exception):
 
 
 class LogReader(Generic[R]):
+    """Keeps one slice current with one cluster's log, and tells listeners of each commit."""
+
     def __init__(self, bus: Bus, cluster: str, slice_: Slice[R]) -> None:
         self.bus = bus
         self.cluster = cluster
@@ -52,7 +54,7 @@ class LogReader(Generic[R]):
         self._failure: Exception | None = None
 
     async def create(self, max_bytes: int = SMALLEST_LOG_BYTES) -> None:
-        """Creates the log unless it exists. Nothing but its size ever trims it."""
+        """Creates the log unless it exists. Only its size limit ever removes messages."""
         config = StreamConfig(
             name=self.stream,
             subjects=[self.subject("*")],
@@ -117,7 +119,7 @@ class LogReader(Generic[R]):
                 progress.set()
 
     async def _last_snapshot(self) -> int:
-        """Where the last whole snapshot starts; with none, the start of the log."""
+        """Returns the sequence at which the last whole snapshot starts, or 1 if there is none."""
         try:
             end = await self.bus.streams.get_last_msg(
                 self.stream, self.subject(subjects.SNAPSHOT_END)
@@ -156,7 +158,7 @@ class LogReader(Generic[R]):
         self.sequence, self._stored_at = delivery.sequence, delivery.stored_at
 
     def _end_snapshot(self, sequence: int) -> None:
-        """A snapshot is news only to a reader that starts with it."""
+        """Notes the snapshot's size. Only a reader that has folded nothing yet loads it."""
         self.snapshot_bytes = sum(len(each) + MESSAGE_OVERHEAD_BYTES for each in self._parts)
         self.snapshot_sequence, self.bytes_since_snapshot = sequence, 0
         if not self.slice.position:

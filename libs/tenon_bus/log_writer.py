@@ -29,7 +29,7 @@ from tenon_state.slice import FORMAT, Commit, Positions, R
 PART_BYTES = 500 * 1024
 
 _SNAPSHOTS_PER_LOG = 8
-_SNAPSHOT_PATIENCE = 6
+_SNAPSHOT_DELAY_FACTOR = 6
 _MESSAGES_TO_REPLAY = 1000  # Small commits cost a reader more than their size says.
 _encode = msgspec.json.Encoder().encode
 
@@ -39,7 +39,10 @@ class Deposed(Exception):
 
 
 class LogWriter(Generic[R]):
-    """Its reader must be following: the writer's own slice is folded like any other."""
+    """Appends commits and snapshots to one log, until another writer takes it over.
+
+    Its reader must be following the log, since a commit reaches the slice only by being read back.
+    """
 
     def __init__(self, reader: LogReader[R]) -> None:
         self.reader = reader
@@ -94,9 +97,10 @@ class LogWriter(Generic[R]):
                 await self._write(_encode(self.reader.slice.snapshot()), snapshot=True)
 
     def _wants_a_snapshot(self) -> bool:
-        """Often enough that a new reader folds little more than the slice itself.
+        """Whether a snapshot is due, so that a new reader folds little more than the slice itself.
 
-        It waits, within reason, for the news of a large commit to go out, or would hold it twice.
+        After a large commit it waits, up to a limit, for the outbox to be published. The snapshot
+        would otherwise hold those records twice.
         """
         reader, size = self.reader, self._max_bytes if self._max_bytes > 0 else SMALLEST_LOG_BYTES
         is_long = self._last - reader.snapshot_sequence > _MESSAGES_TO_REPLAY
@@ -104,7 +108,9 @@ class LogWriter(Generic[R]):
         enough = max(least, reader.snapshot_bytes // 2)
         outbox = reader.slice.outbox
         is_announced = not outbox or outbox[0][0] > self._last_large
-        return reader.bytes_since_snapshot > enough * (1 if is_announced else _SNAPSHOT_PATIENCE)
+        return reader.bytes_since_snapshot > enough * (
+            1 if is_announced else _SNAPSHOT_DELAY_FACTOR
+        )
 
     async def _write(self, document: bytes, *, snapshot: bool = False) -> None:
         starts = range(0, len(document), PART_BYTES)
@@ -142,11 +148,12 @@ class LogWriter(Generic[R]):
         except APIError as error:
             if not lost_race(error):
                 raise
-            if not await self._landed():  # An attempt that timed out may have been stored.
+            if not await self._was_stored():  # An attempt that timed out may have been stored.
                 raise Deposed(self.reader.stream) from error
         self._last += 1
 
-    async def _landed(self) -> bool:
+    async def _was_stored(self) -> bool:
+        """Whether the next message in the log is this writer's own."""
         stream, sequence = self.reader.stream, self._last + 1
         try:
             stored = await persistently(lambda: self._streams.get_msg(stream, sequence))

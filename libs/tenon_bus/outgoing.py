@@ -1,4 +1,4 @@
-"""Publishes the news of a log to the outgoing stream: at least once, and in order."""
+"""Publishes a log's public messages to the decisions stream: at least once, and in order."""
 
 import asyncio
 from collections.abc import Iterable
@@ -31,7 +31,10 @@ async def publish(bus: Bus, cluster: str, messages: Iterable[Message]) -> None:
 
 
 def _fitted(message: Message, largest: int) -> bytes:
-    """NATS would never take a message that a user's text has swollen, and all news would wait."""
+    """Encodes the message, truncating its fields if user input has made it too large for NATS.
+
+    A message that NATS refused would block all those behind it.
+    """
     if len(body := _encode(message)) <= largest:
         return body
     fields = msgspec.structs.asdict(message)
@@ -43,7 +46,7 @@ def _fitted(message: Message, largest: int) -> bytes:
 
 
 async def _publish_window(bus: Bus, window: list[tuple[str, bytes]]) -> None:
-    """A window that fails is halved, since a slow disk might never take it whole in time."""
+    """Publishes the messages. On failure it sends halves, which a slow disk may store in time."""
     if len(window) == 1:
         return await persistently(lambda: _send(bus, window))
     try:
@@ -54,10 +57,11 @@ async def _publish_window(bus: Bus, window: list[tuple[str, bytes]]) -> None:
 
 
 async def _send(bus: Bus, window: list[tuple[str, bytes]]) -> None:
-    """Only the first and the last are acknowledged, which is far cheaper than all.
+    """Sends the messages, and raises `TimeoutError` unless all were stored.
 
-    One connection keeps its order. But a stream that is overrun, or between leaders, drops messages
-    without a word. So one window goes at a time, and the stream must have grown by its length.
+    Only the first and the last are acknowledged, which is far cheaper, and one connection keeps
+    their order. But a stream that is overloaded, or has no leader, drops messages silently. So one
+    window goes at a time, and the stream must have grown by its length.
     """
     async with bus.announcing:
         if not bus.client.is_connected:
@@ -73,7 +77,7 @@ async def _send(bus: Bus, window: list[tuple[str, bytes]]) -> None:
 
 
 class Announcer(Generic[R]):
-    """Empties a slice's outbox, and notes in the log how far it has come."""
+    """Publishes a slice's outbox, and records in the log how much of it has been published."""
 
     def __init__(self, writer: LogWriter[R]) -> None:
         self._writer = writer
@@ -99,7 +103,7 @@ class Announcer(Generic[R]):
             reader.listeners.remove(self._wake)
 
     async def mark(self) -> None:
-        """Before a clean stop: spares the next leader from repeating what is already out."""
+        """Records what is published before a clean stop, so the next leader does not repeat it."""
         if self._slice.outbox:
             with suppress(*BUS_ERRORS):
                 async with asyncio.timeout(1):

@@ -10,7 +10,7 @@ OLDEST_SAFE = (2, 10, 23)
 
 
 def objection(replicas: int, server: Mapping[str, Any]) -> str | None:
-    """Why not, given what the server said of itself when it was connected to."""
+    """Says why the server, by its INFO message, must not keep that many replicas, or None."""
     if replicas == 1:
         return None
     version = str(server.get("version", ""))

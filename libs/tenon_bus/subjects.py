@@ -66,17 +66,17 @@ def lease(service: str, cluster: str) -> str:
 
 
 def roll_call(service: str) -> str:
-    """Where the replicas of a service tell each other that they are there."""
+    """The subject of the heartbeats that a service's replicas send each other."""
     return f"tenon.replicas.{service}"
 
 
 def replica(name: str) -> str:
-    """Has a subscriber for as long as that replica is connected."""
+    """The subject that a replica answers for as long as it is connected."""
     return f"tenon.replica.{name}"
 
 
 def leader(service: str, cluster: str) -> str:
-    """Is answered by whoever leads the cluster, once it has caught up."""
+    """The subject that a cluster's leader answers, once it has caught up."""
     return f"tenon.leader.{service}.{cluster}"
 
 

@@ -16,7 +16,7 @@ from tenon_bus.connection import BUS_ERRORS, Bus
 from tenon_bus.feed import Delivery, Feed, FeedBroken
 
 REQUEST_HEADER = "Tenon-Request"
-"""Names an event whose sender waits for the verdict."""
+"""Identifies an event that came over HTTP, whose sender waits to hear if it was accepted."""
 
 _IN_FLIGHT = 4000
 _A_DAY = 86400.0
@@ -30,7 +30,7 @@ async def submit(bus: Bus, cluster: str, body: bytes, request: str) -> None:
 
 
 async def waiting_clusters(bus: Bus) -> set[str]:
-    """Every name that has events waiting, whether or not it is fit to be a cluster's."""
+    """Returns every cluster name that has events waiting, including invalid names."""
     info = await bus.streams.stream_info(subjects.WORKLOADS_STREAM, _ANY_SUBJECT)
     return set(map(subjects.cluster_of, info.state.subjects or ()))
 
@@ -67,10 +67,10 @@ async def consume(
             await asyncio.sleep(0.2)
 
 
-class Strays:
-    """Deletes the events that were sent to names which get no cluster, and so no consumer.
+class StrayEvents:
+    """Deletes the events that were sent to refused cluster names, which no consumer will read.
 
-    It walks the queue, because NATS cannot be asked for a name such as `*`, or one not in UTF-8.
+    It walks the queue, because NATS cannot filter on a name such as `*`, or one not in UTF-8.
     """
 
     def __init__(self, bus: Bus) -> None:
@@ -78,7 +78,7 @@ class Strays:
         self._next = 1
 
     async def discard(self, names: Collection[str], seconds: float) -> Counter[str]:
-        """Goes on from where the last call ran out of time. Returns how many each name lost."""
+        """Deletes for up to `seconds`, resuming where it stopped. Returns the count by name."""
         stream, until = subjects.WORKLOADS_STREAM, monotonic() + seconds
         discarded: Counter[str] = Counter()
         while monotonic() < until:

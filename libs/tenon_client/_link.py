@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import nats.errors
 from nats.aio.client import Client as Connection
 
-from tenon_bus.client import heeding_cancellation
+from tenon_bus.client import propagating_cancellation
 from tenon_client._errors import Refused, Unavailable
 
 BREAKS = (nats.errors.Error, OSError)
@@ -49,8 +49,8 @@ class Link:
             async with asyncio.timeout(seconds):
                 while True:
                     try:
-                        connection = await heeding_cancellation(self._connected())
-                        return await heeding_cancellation(call(connection))
+                        connection = await propagating_cancellation(self._connected())
+                        return await propagating_cancellation(call(connection))
                     except BREAKS as error:
                         cause = str(error) or type(error).__name__
                         log.debug("trouble with NATS: %s", cause)

@@ -1,4 +1,4 @@
-"""Chooses the cloud that the settings ask for."""
+"""Builds the cloud provider that the settings ask for. A new provider is chosen here."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,7 +24,7 @@ def open_cloud(settings: Settings, bus: Bus) -> Cloud:
 
 
 def check_cloud(settings: Settings) -> None:
-    """Raises `StartRefused` if `open_cloud` would."""
+    """Raises `StartRefused` if `open_cloud` would, without opening anything."""
     if settings.cloud == "aws":
         region_of(settings)
     else:
@@ -43,7 +43,10 @@ def region_of(settings: Settings) -> str:
 
 
 def catalog_source(settings: Settings) -> Callable[[NodeClass], Catalog]:
-    """What the simulated cloud sells. Raises `StartRefused` for a bad file or region."""
+    """Returns the source of the simulated cloud's catalogs: a file, or the bundled snapshot.
+
+    Raises `StartRefused` for a bad file or region.
+    """
     try:
         if settings.catalog is None:
             region = region_of(settings)

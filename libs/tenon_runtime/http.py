@@ -1,4 +1,4 @@
-"""Every service's listener: health, metrics, and who is let in."""
+"""Every service's HTTP listener: health probes, metrics, authentication and cross-site checks."""
 
 import hmac
 import logging
@@ -24,7 +24,7 @@ _log = structlog.get_logger()
 
 
 class Refusal(Exception):
-    """Ends a request with a status and `{"error": message}`."""
+    """Raised by a handler to answer with an HTTP status and `{"error": message}`."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -61,7 +61,7 @@ async def listening(
         try:
             if request.path not in HEALTH_ROUTES:
                 _refuse_other_sites(request, settings)
-                _refuse_strangers(request, settings.token, vouches_for)
+                _require_token(request, settings.token, vouches_for)
             return await handler(request)
         except ConnectionError:
             raise
@@ -71,7 +71,7 @@ async def listening(
                 raise ConnectionAbortedError from error
             return response
 
-    # It would log the bytes of a malformed request, with any token or secret that they hold.
+    # aiohttp would log the bytes of a malformed request, with any secret that they hold.
     logging.getLogger("aiohttp.server").disabled = True
     app = web.Application(middlewares=[guard])
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
@@ -125,11 +125,11 @@ def has_token(request: web.Request, token: str) -> bool:
 
 
 def is_token(offered: str, token: str) -> bool:
-    """Digests are compared, so that the time taken tells nothing of the token, even its length."""
+    """Compares digests, so that the time taken reveals nothing of the token, even its length."""
     return hmac.compare_digest(_digest(offered.strip()), _digest(token))
 
 
-def _refuse_strangers(
+def _require_token(
     request: web.Request, token: str | None, vouches_for: Callable[[web.Request], bool]
 ) -> None:
     if token and not (has_token(request, token) or vouches_for(request)):
@@ -137,10 +137,10 @@ def _refuse_strangers(
 
 
 def _refuse_other_sites(request: web.Request, settings: Settings) -> None:
-    """A web page can reach loopback through its visitor's browser, which then says so.
+    """Refuses a request that another web site made through its visitor's browser.
 
-    It names the page in `Origin` or `Sec-Fetch-Site`. If the page has pointed its own domain at
-    this machine, to pass for the same origin, that domain is in `Host`.
+    Such a page can reach loopback, but the browser names it in `Origin` or `Sec-Fetch-Site`. If the
+    page has pointed its own domain at this machine (DNS rebinding), that domain is in `Host`.
     """
     host = request.headers.get("Host", "")
     origin = request.headers.get("Origin")
@@ -149,7 +149,7 @@ def _refuse_other_sites(request: web.Request, settings: Settings) -> None:
     is_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
     if is_elsewhere or (is_cross_site and not is_link):
         raise Refusal(403, "requests from other web sites are refused")
-    if settings.token:  # No page can send it unless it has been given it.
+    if settings.token:  # Another site does not know the token, so needs no further check.
         return
     from_browser = origin is not None or _is_from_browser(request)
     # Off loopback, programs use names that Tenon cannot know, such as a container's.

@@ -1,4 +1,4 @@
-"""Finds the API server that the settings name."""
+"""Finds the address and credentials of the API server that the settings name."""
 
 from tenon_kube.errors import BadConfig
 from tenon_kube.kubeconfig import Config, in_cluster, read_kubeconfig
@@ -6,7 +6,7 @@ from tenon_runtime.settings import Settings, StartRefused
 
 
 def kube_config(settings: Settings) -> Config:
-    """Raises `StartRefused` if it cannot be used."""
+    """Reads the kubeconfig or the service account. Raises `StartRefused` if it is unusable."""
     try:
         path = settings.kubeconfig
         config = read_kubeconfig(path, settings.context) if path else in_cluster()

@@ -19,10 +19,10 @@ from tenon_bus.log_reader import LogLost, NewerFormat
 from tenon_bus.log_writer import Deposed, LogWriter
 from tenon_bus.outgoing import Announcer
 from tenon_model.pacing import Backoff
-from tenon_runtime.narration import narrate
+from tenon_runtime.commit_logging import log_commits
+from tenon_runtime.replica_metrics import measure_term
 from tenon_runtime.service import Service
 from tenon_runtime.term import Term, answer
-from tenon_runtime.vitals import measure_term
 from tenon_runtime.worker import WorkerDied
 
 _ROUND_SECONDS = 0.5
@@ -42,7 +42,9 @@ def fair_share(clusters: int, replicas: list[str], replica: str) -> int:
 
 
 @dataclass
-class _Seat:
+class _LedCluster:
+    """A cluster whose lease this replica holds, and the task that runs its terms."""
+
     lease: Lease
     task: asyncio.Task[None] = field(init=False)
     term: Term[Any] | None = None
@@ -55,129 +57,135 @@ class _Seat:
 
 
 class Leadership:
+    """Takes this replica's fair share of the service's clusters, and leads each of them.
+
+    Replicas count each other by their heartbeats. Each round renews the leases that are held, and
+    then releases one or takes more to match the share.
+    """
+
     def __init__(self, service: Service) -> None:
         self.replica = f"{time_ns():016x}{secrets.token_hex(4)}"  # Sorts by age.
         self._service = service
         self._bus = service.bus
-        self._seats: dict[str, _Seat] = {}
-        self._heard: dict[str, float] = {}
+        self._led: dict[str, _LedCluster] = {}
+        self._last_seen: dict[str, float] = {}
         self._nudged = asyncio.Event()
-        self._has_looked = False
+        self._is_ready = False
         self._provisioned = 0
-        _LEADING.set_function(lambda: len(self._seats) * self._bus.client.is_connected)
+        _LEADING.set_function(lambda: len(self._led) * self._bus.client.is_connected)
 
     def unready(self) -> str | None:
-        """A standby is ready, and so is a leader once it has first caught up."""
+        """Returns why `/readyz` must fail. A standby is ready, and so is a caught-up leader."""
         if not self._bus.client.is_connected:
             return "not connected to NATS"
-        return None if self._has_looked else "catching up"
+        return None if self._is_ready else "catching up"
 
     async def run(self, stop: asyncio.Event) -> None:
         client = self._bus.client
         await client.subscribe(subjects.replica(self.replica), cb=answer)
-        await client.subscribe(subjects.roll_call(self._service.name), cb=self._hear)
+        await client.subscribe(subjects.roll_call(self._service.name), cb=self._on_heartbeat)
         await client.subscribe(subjects.NUDGE, cb=self._nudge)
         async with asyncio.TaskGroup() as terms:
             loops = [
-                terms.create_task(e) for e in (self._keep_calling(), self._keep_looking(terms))
+                terms.create_task(e) for e in (self._send_heartbeats(), self._run_rounds(terms))
             ]
             await stop.wait()
             for each in loops:
                 each.cancel()
-            await self._call("-")
-            await asyncio.gather(*map(self._vacate, list(self._seats)))
+            await self._send_heartbeat("-")
+            await asyncio.gather(*map(self._step_down, list(self._led)))
 
-    async def _keep_calling(self) -> None:
-        """Apart from the rounds, or a slow one would make the others take this replica for dead."""
+    async def _send_heartbeats(self) -> None:
+        """Runs apart from the rounds, so that a slow round does not make this replica look dead."""
         while True:
-            await self._call("+")
+            await self._send_heartbeat("+")
             await asyncio.sleep(_ROUND_SECONDS)
 
-    async def _call(self, sign: str) -> None:
+    async def _send_heartbeat(self, sign: str) -> None:
         if self._bus.client.is_connected:
             with suppress(*BUS_ERRORS):
                 subject = subjects.roll_call(self._service.name)
                 await self._bus.client.publish(subject, f"{sign}{self.replica}".encode())
 
-    async def _keep_looking(self, terms: asyncio.TaskGroup) -> None:
+    async def _run_rounds(self, terms: asyncio.TaskGroup) -> None:
         while True:
             self._nudged.clear()
             if self._bus.client.is_closed:
                 raise BusRefused(f"NATS closed the connection: {self._bus.client.last_error}")
             if self._bus.client.is_connected:
                 try:
-                    await self._look(terms)
+                    await self._round(terms)
                 except (BusRefused, *BUS_ERRORS) as error:
                     _log.warning("cannot renew leases", error=str(error))
                     self._provisioned = -1
             with suppress(TimeoutError):
-                async with asyncio.timeout(_ROUND_SECONDS if self._has_looked else 0.1):
+                async with asyncio.timeout(_ROUND_SECONDS if self._is_ready else 0.1):
                     await self._nudged.wait()
 
-    async def _look(self, terms: asyncio.TaskGroup) -> None:
+    async def _round(self, terms: asyncio.TaskGroup) -> None:
         if self._provisioned != (reconnections := self._bus.reconnections):
             await self._bus.provision()  # NATS may have come back with nothing.
             self._provisioned = reconnections
-        for cluster, seat in list(self._seats.items()):
-            if not await seat.lease.hold():
-                await self._vacate(cluster)
-        clusters = await self._service.clusters() | set(self._seats)
+        for cluster, led in list(self._led.items()):
+            if not await led.lease.hold():
+                await self._step_down(cluster)
+        clusters = await self._service.clusters() | set(self._led)
         share = fair_share(len(clusters), self._replicas(), self.replica)
-        if len(self._seats) > share:
-            await self._vacate(next(reversed(self._seats)))
-        others = iter(sorted(clusters - set(self._seats)))
-        # Side by side, because each lease of a frozen holder costs a wait for its answer.
-        while tried := list(islice(others, max(0, share - len(self._seats)))):
+        if len(self._led) > share:
+            await self._step_down(next(reversed(self._led)))
+        others = iter(sorted(clusters - set(self._led)))
+        # Concurrently, because probing each frozen holder costs a timeout.
+        while tried := list(islice(others, max(0, share - len(self._led)))):
             leases = {c: Lease(self._bus, self._service.name, c, self.replica) for c in tried}
             held = await asyncio.gather(*(each.hold() for each in leases.values()))
             for cluster in compress(leases, held):
-                seat = self._seats[cluster] = _Seat(leases[cluster])
-                seat.task = terms.create_task(self._occupy(cluster, seat))
-        self._has_looked |= self._has_caught_up()
+                led = self._led[cluster] = _LedCluster(leases[cluster])
+                led.task = terms.create_task(self._lead(cluster, led))
+        self._is_ready |= self._has_caught_up()
 
     def _has_caught_up(self) -> bool:
-        """A cluster that cannot be led does not keep a replica from serving those that can."""
-        seats = self._seats.values()
-        if not all(each.is_working or each.has_failed for each in seats):
+        """Whether every led cluster is working. One that fails is excused if another works."""
+        all_led = self._led.values()
+        if not all(each.is_working or each.has_failed for each in all_led):
             return False
-        return not seats or any(each.is_working for each in seats)
+        return not all_led or any(each.is_working for each in all_led)
 
     def _replicas(self) -> list[str]:
         since = monotonic() - _PRESENT_SECONDS
-        self._heard = {name: at for name, at in self._heard.items() if at > since}
-        return list({self.replica, *self._heard})
+        self._last_seen = {name: at for name, at in self._last_seen.items() if at > since}
+        return list({self.replica, *self._last_seen})
 
-    async def _hear(self, call: Msg) -> None:
-        sign, name = call.data[:1], call.data[1:].decode()
+    async def _on_heartbeat(self, heartbeat: Msg) -> None:
+        sign, name = heartbeat.data[:1], heartbeat.data[1:].decode()
         if sign == b"+":
-            self._heard[name] = monotonic()
+            self._last_seen[name] = monotonic()
         else:
-            self._heard.pop(name, None)
+            self._last_seen.pop(name, None)
 
     async def _nudge(self, _: Msg) -> None:
         self._nudged.set()
 
-    async def _vacate(self, cluster: str) -> None:
-        seat = self._seats[cluster]
-        seat.stop.set()
-        await asyncio.wait([seat.task], timeout=_STOP_SECONDS if seat.term else 0)
-        seat.task.cancel()
-        self._seats.pop(cluster, None)
+    async def _step_down(self, cluster: str) -> None:
+        led = self._led[cluster]
+        led.stop.set()
+        await asyncio.wait([led.task], timeout=_STOP_SECONDS if led.term else 0)
+        led.task.cancel()
+        self._led.pop(cluster, None)
         if not self._service.keeps_views:
             self._service.views.close(cluster)
         with suppress(*BUS_ERRORS):
             async with asyncio.timeout(1):
-                await seat.lease.release()
+                await led.lease.release()
 
-    async def _occupy(self, cluster: str, seat: _Seat) -> None:
-        """Runs one term after another, resting longer after each that fails quickly."""
+    async def _lead(self, cluster: str, led: _LedCluster) -> None:
+        """Runs one term after another, and backs off after each that fails quickly."""
         structlog.contextvars.bind_contextvars(cluster=cluster)
         failures = _FAILURES.labels(cluster)  # From zero, so that an alert sees the first.
         delay = _BACKOFF.shortest
-        while not seat.stop.is_set():
+        while not led.stop.is_set():
             began = monotonic()
             try:
-                await self._serve_term(cluster, seat)
+                await self._serve_term(cluster, led)
                 return
             except* (Deposed, LogLost, WorkerDied) as ended:
                 _log.warning("term ended", cause=repr(ended.exceptions[0]))
@@ -185,29 +193,29 @@ class Leadership:
                 _log.error("cannot read the cluster", cause=str(ended.exceptions[0]))
             except* Exception:
                 _log.exception("term failed")
-            seat.term, seat.has_failed = None, True
+            led.term, led.has_failed = None, True
             failures.inc()
             delay = _BACKOFF.after_run(delay, monotonic() - began)
             await asyncio.sleep(delay)
 
-    async def _serve_term(self, cluster: str, seat: _Seat) -> None:
+    async def _serve_term(self, cluster: str, led: _LedCluster) -> None:
         service = self._service
-        following = await service.views.get(cluster)
-        if not await persistently(seat.lease.hold):  # It may have passed on while this one rested.
+        live = await service.views.get(cluster)
+        if not await persistently(led.lease.hold):  # It may have been lost during a back-off.
             raise Deposed(cluster)
-        writer = LogWriter(following.readers[service.writes])
+        writer = LogWriter(live.readers[service.writes])
         announcer = Announcer(writer)
         async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as group:
-            plumbing = [group.create_task(following.failure())]
+            plumbing = [group.create_task(live.failure())]
             await writer.take_over()
-            await following.catch_up()
+            await live.catch_up()
             _log.info("leading")
-            seat.term = Term(service.name, following, writer, cleanup)
-            measure_term(seat.term)
-            narrate(seat.term)
+            led.term = Term(service.name, live, writer, cleanup)
+            measure_term(led.term)
+            log_commits(led.term)
             plumbing += [group.create_task(writer.run()), group.create_task(announcer.run())]
-            work = group.create_task(service.lead(seat.term))
-            await seat.stop.wait()
+            work = group.create_task(service.lead(led.term))
+            await led.stop.wait()
             work.cancel()
             await announcer.mark()
             for task in plumbing:

@@ -1,4 +1,4 @@
-"""Log lines on standard error. Values are quoted, so a user's text cannot forge a line."""
+"""Configures logging to standard error. Values are quoted, so user input cannot forge a line."""
 
 import logging
 import sys
@@ -12,7 +12,7 @@ _LONGEST_VALUE = 2000
 
 
 def _shorten(_: object, __: str, line: EventDict) -> EventDict:
-    """Some names that Tenon repeats are a user's, and may be as long as an event."""
+    """Truncates long values. Some are user input, and may be as long as a whole event."""
     for key, value in line.items():
         if isinstance(value, str) and len(value) > _LONGEST_VALUE:
             line[key] = f"{value[:_LONGEST_VALUE]}..."
@@ -41,4 +41,4 @@ def configure_logging(settings: Settings, service: str) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     structlog.contextvars.bind_contextvars(service=service)
-    logging.getLogger("nats").disabled = True  # Its errors reach us through a callback.
+    logging.getLogger("nats").disabled = True  # `Bus` logs its errors, from a callback.

@@ -1,7 +1,7 @@
-"""Metrics whose series belong to a term, and the answer to a scrape.
+"""Prometheus metrics whose series last for one term, and the body of a scrape.
 
 A replica serves a cluster's series only while it leads the cluster and can reach NATS, so a sum
-over replicas counts each cluster once. A level is read when it is scraped, and costs nothing else.
+over replicas counts each cluster once. A gauge is computed only when it is scraped.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 45, 60, 90,
 """The buckets of every duration: from one pod's solve to a slow machine's boot."""
 
 before_scrape: list[Callable[[], Awaitable[None]]] = []
-"""Each asks NATS for something that a metric needs."""
+"""Run before each scrape, to fetch from NATS what some metric needs."""
 
 _ASKING_SECONDS = 2.0
 
@@ -43,8 +43,8 @@ async def _briefly(ask: Callable[[], Awaitable[None]]) -> None:
         await asyncio.wait_for(ask(), _ASKING_SECONDS)
 
 
-class Level:
-    """A gauge. Its first label is `cluster`, unless it has a name of Karpenter's."""
+class TermGauge:
+    """A gauge that is read from each term. A `tenon_*` name also gets the label `cluster`."""
 
     _kind = "gauge"
 
@@ -56,7 +56,7 @@ class Level:
         REGISTRY.register(self)
 
     def follow(self, term: Term[Any], read: Callable[[], Series | float | None]) -> None:
-        """Calls `read` at each scrape until the term ends. None is no series."""
+        """Calls `read` at each scrape until the term ends. A result of None exports nothing."""
         self._attach(term, read)
 
     def _attach(self, term: Term[Any], read: Callable[[], Any]) -> None:
@@ -80,8 +80,8 @@ class Level:
         family.add_sample(self._name, labels, float(value))
 
 
-class Count(Level):
-    """A counter, which starts from nothing with each term."""
+class TermCounter(TermGauge):
+    """A counter that starts from zero with each term."""
 
     _kind = "counter"
 
@@ -92,6 +92,8 @@ class Count(Level):
 
 
 class Buckets:
+    """One term's observations for a `TermHistogram`."""
+
     def __init__(self) -> None:
         self.counts = [0] * (len(SECONDS) + 1)
         self.seconds = 0.0
@@ -101,8 +103,8 @@ class Buckets:
         self.seconds += seconds * times
 
 
-class Durations(Level):
-    """A histogram that takes a burst's equal observations in one call."""
+class TermHistogram(TermGauge):
+    """A histogram of seconds for each term, which takes many equal observations in one call."""
 
     _kind = "histogram"
 

@@ -1,4 +1,4 @@
-"""Runs one service as a process, from its listener's first answer to a clean stop."""
+"""Runs one service as a process: its HTTP listener, NATS connection, leadership and shutdown."""
 
 import asyncio
 import gc
@@ -7,13 +7,13 @@ import signal
 import structlog
 
 from tenon_bus.connection import BUS_ERRORS, Bus, BusRefused
-from tenon_runtime.following import Views
 from tenon_runtime.http import listening
 from tenon_runtime.leadership import Leadership
+from tenon_runtime.live_views import Views
 from tenon_runtime.logging import configure_logging
+from tenon_runtime.replica_metrics import measure_process
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings, StartRefused
-from tenon_runtime.vitals import measure_process
 
 _log = structlog.get_logger()
 

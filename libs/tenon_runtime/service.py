@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 from aiohttp import web
 
 from tenon_bus.connection import Bus
-from tenon_runtime.following import Views
+from tenon_runtime.live_views import Views
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
 
 
 class Service(ABC):
+    """The base class of the five services. A process has one, which may lead many clusters."""
+
     name: ClassVar[str]
     writes: ClassVar[str]  # Its own log.
     reads: ClassVar[tuple[str, ...]]  # The other logs that its view needs.
@@ -34,13 +36,13 @@ class Service(ABC):
         return []
 
     def vouches_for(self, request: web.Request) -> bool:
-        """Whether to let in a request that needs the token and has none."""
+        """Whether to admit a request that lacks the token, such as one with a session cookie."""
         return False
 
     async def unready(self) -> str | None:
-        """A reason of the service's own for `/readyz` to fail."""
+        """Returns a reason for `/readyz` to fail, beyond those that the runtime checks."""
         return None
 
     async def close(self) -> None:
-        """Lets go of whatever outlives a term."""
+        """Releases what the service keeps between terms. It is called once, at shutdown."""
         return

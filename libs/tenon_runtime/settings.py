@@ -14,11 +14,13 @@ SERVICES = ("intake", "catalog", "scheduler", "launcher", "disruption")
 
 
 class StartRefused(Exception):
-    """A reason not to start, in one line for the person who asked."""
+    """The service cannot start. The message is one line for the operator."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The configuration of a process. docs/configuration.md describes each flag."""
+
     nats: str = field(default="nats://127.0.0.1:4222", repr=False)
     nats_user: str | None = None
     nats_password: str | None = field(default=None, repr=False)
@@ -79,7 +81,7 @@ class Settings:
 
     @property
     def join_seconds(self) -> float:
-        """How long a node has to join. A simulated one that is late will never come."""
+        """How long a node has to join. It is short in a simulation, where boot time is known."""
         if self.join_timeout is not None:
             return self.join_timeout
         is_simulated = self.cloud == "sim" and not self.has_kubernetes
@@ -147,7 +149,7 @@ class Settings:
         )
 
     def solve_options(self, committed_price: float, name_seed: str = "") -> SolveOptions:
-        """For a cluster whose nodes already cost that much."""
+        """Returns the solver's options for a cluster that already costs `committed_price`."""
         cap = self.max_price_per_hour
         return SolveOptions(
             min_values_policy=self.min_values_policy,

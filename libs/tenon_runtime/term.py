@@ -1,4 +1,4 @@
-"""One replica's time as the leader of one service of one cluster."""
+"""A term: one replica's time as the leader of one service for one cluster."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from prometheus_client import Counter
 from tenon_bus import subjects
 from tenon_bus.connection import BUS_ERRORS, Bus
 from tenon_bus.log_writer import LogWriter
-from tenon_runtime.following import Following
+from tenon_runtime.live_views import LiveView
 from tenon_state.slice import R, Record, Slice
 
 _COMMITS = Counter("tenon_commits", "Appends to the service's own log.", ["cluster"])
@@ -22,21 +22,21 @@ class Term(Generic[R]):
     """What a service's loop works with: a current view, and the right to write its own log."""
 
     def __init__(
-        self, service: str, following: Following, writer: LogWriter[R], cleanup: AsyncExitStack
+        self, service: str, live: LiveView, writer: LogWriter[R], cleanup: AsyncExitStack
     ) -> None:
         self.bus: Bus = writer.reader.bus
         self.cluster = writer.reader.cluster
-        self.view = following.view
+        self.view = live.view
         self.is_working = False
         self.service = service
         self.own_slice: Slice[R] = writer.reader.slice
-        self._following = following
+        self._live = live
         self._writer = writer
         self._cleanup = cleanup
 
     @property
     def revision(self) -> int:
-        """Higher than the revision of anything that has been committed."""
+        """A number that is higher than the revision of anything committed so far."""
         return self._writer.revision
 
     @property
@@ -46,12 +46,12 @@ class Term(Generic[R]):
     async def commit(self, records: Iterable[R]) -> None:
         """Returns once the records are stored and in the view. With none, it writes nothing."""
         if records := list(records):
-            await self._writer.append(records, self._following.positions())
+            await self._writer.append(records, self._live.positions())
             _COMMITS.labels(self.cluster).inc()
 
     def listen(self, slice_: Slice[Any], listener: Callable[[list[Record]], None]) -> None:
         """Calls the listener with the records of each commit, as soon as they are in the view."""
-        listeners = self._following.readers[slice_.log].listeners
+        listeners = self._live.readers[slice_.log].listeners
         listeners.append(listener)
         self._cleanup.callback(listeners.remove, listener)
 
@@ -60,13 +60,13 @@ class Term(Generic[R]):
 
     def alarm(self, *slices: Slice[Any]) -> "Alarm":
         """Wakes a loop when any of the slices changes."""
-        alarm = Alarm(self._following)
+        alarm = Alarm(self._live)
         for each in slices:
             self.listen(each, lambda records: alarm.ring() if records else None)
         return alarm
 
     async def working(self) -> None:
-        """Says that this leader is ready for work, to its own probe and to intake's."""
+        """Reports that this leader has caught up, to its own `/readyz` and to intake's."""
         self.is_working = True
         subject = subjects.leader(self.service, self.cluster)
         self._cleanup.push_async_callback(
@@ -75,8 +75,10 @@ class Term(Generic[R]):
 
 
 class Alarm:
-    def __init__(self, following: Following) -> None:
-        self._following = following
+    """Lets a loop sleep until the view changes. The first wait returns at once."""
+
+    def __init__(self, live: LiveView) -> None:
+        self._live = live
         self._rung = asyncio.Event()
         self._rung.set()
 
@@ -88,11 +90,12 @@ class Alarm:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._rung.wait()
-        await self._following.settled()
+        await self._live.settled()
         self._rung.clear()
 
 
 async def answer(probe: Msg) -> None:
+    """Replies to a probe, to show that this process is alive."""
     await probe.respond(b"")
 
 

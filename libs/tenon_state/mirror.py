@@ -1,8 +1,4 @@
-"""Turns a view into the changes that keep a solver's cluster equal to it.
-
-The solver's cluster lives in another process. A mirror remembers what that one has been told, and
-looks again only at the nodes that have been touched since.
-"""
+"""Turns a view into the changes that keep the solver's copy of the cluster equal to it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -23,6 +19,12 @@ _Load = dict[tuple[str, bool], tuple[PodShape, int]]
 
 
 class Mirror:
+    """Remembers what a `MirroredCluster` in a worker process has been sent.
+
+    It compares only the nodes that commits have touched since, so an update costs as much as the
+    change and not as much as the cluster.
+    """
+
     def __init__(self, view: View) -> None:
         self.pools: dict[str, NodePool] = {}  # As last passed on, which the view may be ahead of.
         self._view = view
@@ -33,16 +35,16 @@ class Mirror:
         self._restrictions: Restrictions | None = None
 
     def notice(self, _: Iterable[Record]) -> None:
-        """Must hear of every commit to the `plans` log."""
+        """Notes the nodes that a commit touched. Call it for every commit to the `plans` log."""
         self._touched |= self._view.plans.touched
 
     def changes(self, now: float) -> Changes:
-        """All that differs from the last call. The caller must pass it on."""
+        """Returns all that has changed since the last call. The caller must send it on."""
         view, changes = self._view, Changes()
-        resting = set(view.instances.backing_off(now))
-        if self._setup_from != (view.setup_version, resting):
-            self._setup_from = (view.setup_version, resting)
-            changes.setup = _with_pools_stopped(view.setup(), resting)
+        backing_off = set(view.instances.backing_off(now))
+        if self._setup_from != (view.setup_version, backing_off):
+            self._setup_from = (view.setup_version, backing_off)
+            changes.setup = _with_pools_stopped(view.setup(), backing_off)
             self.pools = {pool.name: pool for pool in changes.setup.pools}
         restrictions = (view.instances.sold_out(now), dict(+view.plans.drawn))
         if restrictions != self._restrictions or changes.setup:
@@ -78,11 +80,11 @@ class Mirror:
             for entry in plans.pods_on.get(name, {}).values()
         )
         # Intake may have forgotten a shape whose pods the plans have yet to remove or reshape.
-        told = {shape.id: shape for shape, _ in self._loads.get(name, {}).values()}
+        sent = {shape.id: shape for shape, _ in self._loads.get(name, {}).values()}
         load = {
             key: (shape, count)
             for key, count in counts.items()
-            if (shape := objects.shapes.get(key[0]) or told.get(key[0]))
+            if (shape := objects.shapes.get(key[0]) or sent.get(key[0]))
         }
         for slot in plans.slots.get(name, ()):
             key = (slot.shape.id, False)
@@ -92,6 +94,6 @@ class Mirror:
 
 
 def _with_pools_stopped(setup: Setup, names: set[str]) -> Setup:
-    """At a limit of no nodes, a pool launches nothing, and its nodes still have their prices."""
+    """Gives the named pools a limit of no nodes. Removing them would leave their nodes unpriced."""
     pools = (replace(p, limits={NODES: 0}) if p.name in names else p for p in setup.pools)
     return replace(setup, pools=tuple(pools))

@@ -23,7 +23,7 @@ _SETUP_KINDS = frozenset({"NodePool", "NodeOverlay", "EC2NodeClass", "DaemonSet"
 
 
 class Stored(Record, frozen=True):
-    """An object, and what it means in the model. It replaces the object of the same name."""
+    """A Kubernetes object and its parsed form. It replaces any of the same kind and name."""
 
     kind: str
     name: str  # `namespace/name`, or the name alone for a kind that has no namespace.
@@ -41,18 +41,20 @@ class Stored(Record, frozen=True):
 
 
 class Deleted(Record, frozen=True):
+    """An object has been deleted."""
+
     kind: str
     name: str
 
 
 class ShapeKnown(Record, frozen=True):
-    """Comes before the first pod of a shape. A shape is forgotten with its last pod."""
+    """Defines a pod shape, ahead of the first pod to have it. It is dropped with its last pod."""
 
     shape: PodShape
 
 
 class Admission(Struct, frozen=True, gc=False, omit_defaults=True):
-    """What pods that were admitted together have in common."""
+    """What is known of an admitted pod besides its name. Pods admitted together share one."""
 
     uid: str  # With its name, this tells a pod from an earlier one of that name.
     shape: str
@@ -64,25 +66,29 @@ class Admission(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class PodsAdmitted(Record, frozen=True):
+    """These pods have been created or changed."""
+
     admission: Admission
     pods: list[str]
 
 
 class PodsRemoved(Record, frozen=True):
+    """These pods have been deleted."""
+
     pods: list[str]
 
 
 class Consumed(Record, frozen=True):
-    """The last workload event that has had its effect."""
+    """How far intake has got in the `workloads` queue: the last event that it has applied."""
 
     sequence: int = 0
-    stored_at: int = 0  # Tells a repeat from a new event if the queue was ever made anew.
+    stored_at: int = 0  # Tells a repeat from a new event if the queue was ever recreated.
     backlog: int = 0  # How many more events were known to be waiting.
-    attempts: int = 0  # How many terms have begun on the next event, and not seen it through.
+    attempts: int = 0  # How many terms have started on the next event without finishing it.
 
 
 class Judged(Record, frozen=True):
-    """The answer for an event that came over HTTP. The replica that took it reads it here."""
+    """The result of an event that came over HTTP, for the replica whose request is waiting."""
 
     request: str
     accepted: int = 0
@@ -93,11 +99,14 @@ class Judged(Record, frozen=True):
 
 
 class Founded(Record, frozen=True):
-    """The cluster has had its first start."""
+    """The cluster has been started once, so the default pool is never created again."""
 
 
 class Synced(Record, frozen=True):
-    """Where the objects come from. Under Kubernetes it is repeated every few seconds."""
+    """Says whether the objects come from the bus or from an API server.
+
+    Under Kubernetes it is repeated every few seconds, to show that the copy is current.
+    """
 
     mode: Literal["bus", "shadow", "active"] = "bus"
     time: float = 0.0  # When every watch of the API server was last seen to be current.
@@ -106,19 +115,27 @@ class Synced(Record, frozen=True):
 
 
 class Shadowed(Record, frozen=True):
+    """Shadow mode's latest report of what Tenon would do."""
+
     report: ShadowReport
 
 
 class PauseSet(Record, frozen=True):
-    paused: bool  # Whether voluntary disruption is held back.
+    """An operator has paused or resumed voluntary disruption."""
+
+    paused: bool
 
 
 class DrainRequested(Record, frozen=True):
+    """An operator has asked for a node to be drained and terminated."""
+
     node: str
     time: float
 
 
 class DrainsForgotten(Record, frozen=True):
+    """The drain requests for these nodes are dropped."""
+
     nodes: list[str]
 
 
@@ -141,6 +158,8 @@ ObjectRecord = (
 
 
 class Objects(Slice[ObjectRecord]):
+    """A cluster's objects and pods, and the operator's pause and drain requests."""
+
     log = "objects"
     record_type = ObjectRecord
     newsworthy = (Noticed, Shadowed)
@@ -153,10 +172,10 @@ class Objects(Slice[ObjectRecord]):
         self.consumed = Consumed()
         self.founded = False
         self.paused = False
-        self.drains: dict[str, float] = {}  # When each of these nodes was asked to go.
+        self.drains: dict[str, float] = {}  # When each node's drain was requested.
         self.synced = Synced()
         self.shadow: ShadowReport | None = None
-        self.setup_version = 0  # Rises when `setup` may differ. It means nothing elsewhere.
+        self.setup_version = 0  # Rises when `setup` may differ. It is local to this process.
         self._uses: Counter[str] = Counter()
         self._maybe_unused: set[str] = set()
 
@@ -174,7 +193,7 @@ class Objects(Slice[ObjectRecord]):
         return tuple(each.pool for each in self.of_kind("NodePool") if each.pool)
 
     def node_classes(self) -> list[NodeClass]:
-        """The classes that pools name. One that has not been given has every default."""
+        """Returns the node classes that pools name, with defaults for any that is not stored."""
         names = sorted({pool.node_class for pool in self.pools()})
         given = {each.name: each.node_class for each in self.of_kind("EC2NodeClass")}
         return [given.get(name) or NodeClass(name) for name in names]
@@ -240,7 +259,10 @@ class Objects(Slice[ObjectRecord]):
         self.forget_unused_shapes()
 
     def forget_unused_shapes(self) -> None:
-        """This happens between commits, so a commit may use any shape that was known before it."""
+        """Drops the shapes that no pod has.
+
+        It runs between commits, so a commit may use any shape that was known before it.
+        """
         for shape in self._maybe_unused:
             if not self._uses[shape]:
                 del self._uses[shape], self.shapes[shape]

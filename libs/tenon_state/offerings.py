@@ -9,12 +9,16 @@ from tenon_state.slice import Noticed, Record, Slice
 
 
 class Offered(Record, frozen=True):
+    """The catalog of a node class. It replaces the class's last one."""
+
     node_class: NodeClass  # As it was when the catalog was made.
     catalog: Catalog
-    status: ClassStatus | None = None  # From a cloud that resolves selectors.
+    status: ClassStatus | None = None  # Set by a cloud that resolves subnets and images.
 
 
 class Withdrawn(Record, frozen=True):
+    """No pool names the node class any longer, so its catalog is dropped."""
+
     node_class: str
 
 
@@ -22,6 +26,8 @@ OfferingRecord = Offered | Withdrawn | Noticed
 
 
 class Offerings(Slice[OfferingRecord]):
+    """The current catalog of each node class that a pool names."""
+
     log = "offerings"
     record_type = OfferingRecord
 

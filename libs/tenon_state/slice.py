@@ -1,7 +1,8 @@
-"""What all slices share: records, the commits that group them, positions and the outbox.
+"""The base of the five slices: records, the commits that group them, and the outbox.
 
-A slice is a fold of one log. It changes only through `apply`, which reads nothing but the slice
-and the record and costs as much as the record is long, so every reader of a log holds the same.
+A slice is the state that results from applying one log's records in order. `apply` reads nothing
+but the slice and the record, so every reader of a log holds the same state. Its cost must grow only
+with the record's length.
 """
 
 from abc import ABC, abstractmethod
@@ -15,10 +16,10 @@ from tenon_model.messages import EventMessage, Message, timestamp
 from tenon_model.plan import Event
 
 FORMAT = 1
-"""Of every stored record. A new field with a default keeps it; a new kind of record does not."""
+"""The version of the stored records. Raise it for a new kind of record, but not for a new field."""
 
 Positions = dict[str, int]
-"""A log's name to a sequence number in it."""
+"""A sequence number in each log, by the log's name."""
 
 
 class Record(Struct, frozen=True, gc=False, omit_defaults=True, tag=True):
@@ -26,7 +27,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True, tag=True):
 
 
 class Noticed(Record, frozen=True):
-    """Something for the `events` subject. Any log may hold it, and it changes no state."""
+    """An event to publish on the `events` subject. Any log may hold it; it changes no state."""
 
     event: Event
     time: float
@@ -40,20 +41,22 @@ class Commit(Struct, Generic[R], omit_defaults=True):
 
     records: list[R] = []
     basis: Positions = {}  # How far its writer had read the other logs.
-    announced: int = 0  # The news of every commit up to this position has been published.
+    announced: int = 0  # Every commit up to this position has had its messages published.
     unannounced: list[tuple[int, list[R]]] = []  # In a snapshot: the outbox.
 
 
 class Slice(ABC, Generic[R]):
+    """The state that one log describes, and how far into the log it reaches."""
+
     log: ClassVar[str]
     record_type: ClassVar[Any]  # The union of the log's records, for decoding.
-    newsworthy: ClassVar[tuple[type[Record], ...]] = (Noticed,)
+    newsworthy: ClassVar[tuple[type[Record], ...]] = (Noticed,)  # Records that are published.
 
     def __init__(self) -> None:
         self.position = 0
         self.basis: Positions = {}
-        # Committed records whose public messages may not be out yet, by position. It is part of
-        # the fold, so whoever leads after a crash finds the same outbox.
+        # Committed records whose public messages may not be out yet, by position. The log
+        # determines it, so whoever leads after a crash finds the same outbox.
         self.outbox: deque[tuple[int, list[R]]] = deque()
 
     @abstractmethod
@@ -61,10 +64,10 @@ class Slice(ABC, Generic[R]):
 
     @abstractmethod
     def records(self) -> Iterable[R]:
-        """Records that rebuild this slice from nothing."""
+        """Returns the records that rebuild this slice from nothing, for a snapshot."""
 
     def messages(self, record: R) -> Iterator[Message]:
-        """What the public is told of a newsworthy record."""
+        """Yields the public messages for a record of one of the `newsworthy` types."""
         if isinstance(record, Noticed):
             event = record.event
             when = timestamp(record.time)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from time import monotonic, time
 
 from tenon_bus.connection import Bus
+from tenon_catalog.pool_logging import log_pool_catalogs
 from tenon_model.class_status import ClassStatus
 from tenon_model.plan import Event
 from tenon_runtime.clouds import open_cloud
-from tenon_runtime.following import Views
+from tenon_runtime.live_views import Views
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
@@ -32,6 +33,7 @@ class CatalogService(Service):
         await self._cloud.close()
 
     async def lead(self, term: Term[OfferingRecord]) -> None:
+        log_pool_catalogs(term)
         alarm = term.alarm(term.view.objects)
         # A new leader reads every class again: it may have been started with another --catalog.
         due: dict[str, float] = {}

@@ -14,9 +14,9 @@ from tenon_model.move import Findings, MoveOptions
 from tenon_model.pod import Obstacle
 from tenon_model.pool import NodePool
 from tenon_policy.reasons import Reason
+from tenon_runtime.replica_metrics import time_search
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
-from tenon_runtime.vitals import time_search
 from tenon_runtime.worker import CallFailed, Worker
 from tenon_state.disruptions import DisruptionRecord
 from tenon_state.mirror import Mirror

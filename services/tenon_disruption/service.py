@@ -14,7 +14,7 @@ from tenon_disruption.survey import pressing, survey
 from tenon_model.pacing import Throttle
 from tenon_model.plan import Event
 from tenon_policy.forced import MOST_UNHEALTHY_PERCENT
-from tenon_runtime.following import Views
+from tenon_runtime.live_views import Views
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term

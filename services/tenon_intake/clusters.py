@@ -14,8 +14,8 @@ from tenon_bus.connection import Bus
 from tenon_manifests.errors import quoted
 from tenon_model.messages import EventMessage, timestamp
 from tenon_model.text import is_dns_label
-from tenon_runtime.following import Following, Views
 from tenon_runtime.http import Refusal, json_response
+from tenon_runtime.live_views import LiveView, Views
 from tenon_state.view import View
 
 _ANSWERABLE_NAME = re.compile(r"[!-)+-=?-~]{1,253}")  # Printable ASCII, less `*` and `>`.
@@ -43,7 +43,7 @@ class Clusters:
         self._bus = bus
         self._views = views
         self._limit = limit
-        self._strays = workloads.Strays(bus)
+        self._strays = workloads.StrayEvents(bus)
         self._creating = asyncio.Lock()
         self._known: set[str] = set()
         self._look_at = 0.0
@@ -79,7 +79,7 @@ class Clusters:
     def _too_many(self) -> str:
         return f"there are already {self._limit} clusters, which is --max-clusters"
 
-    async def existing(self, name: str) -> Following | None:
+    async def existing(self, name: str) -> LiveView | None:
         """The cluster's view, with every write that has been answered. Reading creates nothing."""
         if name not in self._views and name not in await self._bus.clusters():
             return None
@@ -91,7 +91,7 @@ class Clusters:
         following = await self.existing(name)
         return following.view if following else View()
 
-    async def awaited(self, name: str) -> Following:
+    async def awaited(self, name: str) -> LiveView:
         """The cluster's view, once somebody else has brought it into being."""
         while name not in self._known or (following := await self.existing(name)) is None:
             await asyncio.sleep(_LOOK_SECONDS)
@@ -100,7 +100,7 @@ class Clusters:
                 self._known = await self._bus.clusters()
         return following
 
-    async def created(self, name: str) -> Following:
+    async def created(self, name: str) -> LiveView:
         if name in self._views:
             return await self._views.get(name)
         names = await self._bus.clusters() | {subjects.DEFAULT_CLUSTER}

@@ -26,9 +26,9 @@ from tenon_intake.routes.sim import SimRoutes
 from tenon_intake.routes.streaming import Watches
 from tenon_intake.routes.what_if import WhatIf
 from tenon_intake.schemas.routes import schema_routes
-from tenon_runtime.following import Views
 from tenon_runtime.http import Refusal
 from tenon_runtime.kubernetes import check_kubernetes
+from tenon_runtime.live_views import Views
 from tenon_runtime.service import Service
 from tenon_runtime.settings import SERVICES, Settings
 from tenon_runtime.term import Term

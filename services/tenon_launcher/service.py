@@ -13,8 +13,8 @@ from tenon_launcher.sweeping import sweep
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.clouds import open_cloud
-from tenon_runtime.following import Views
 from tenon_runtime.kubernetes import check_kubernetes
+from tenon_runtime.live_views import Views
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term

@@ -10,10 +10,10 @@ import structlog
 
 from tenon_model.plan import Event
 from tenon_model.pod import PodGroup
+from tenon_runtime.replica_metrics import time_solve
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
-from tenon_runtime.vitals import time_solve
 from tenon_scheduler import arbiter, slots
 from tenon_scheduler.batching import Batch, Retries
 from tenon_scheduler.committing import plan_records

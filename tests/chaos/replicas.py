@@ -8,8 +8,8 @@ from tenon_bus.connection import Bus
 from tenon_catalog.service import CatalogService
 from tenon_intake.service import IntakeService
 from tenon_launcher.service import LauncherService
-from tenon_runtime.following import Views
 from tenon_runtime.leadership import Leadership
+from tenon_runtime.live_views import Views
 from tenon_runtime.settings import Settings
 from tenon_scheduler.service import SchedulerService
 from tests.chaos import market

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenon_runtime.narration import LINES_AT_ONCE
+from tenon_runtime.commit_logging import LINES_AT_ONCE
 from tests.observability.scraping import Scrape
 from tests.support.harness import QUICK, Tenon, eventually
 from tests.support.objects import deleted, deployment, manifest, pod, pool

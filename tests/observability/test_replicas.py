@@ -7,10 +7,10 @@ import structlog
 from tenon_bus import subjects
 from tenon_bus.connection import Access, Bus
 from tenon_intake.metrics.measuring import measure
-from tenon_runtime import vitals
-from tenon_runtime.following import Following
+from tenon_runtime import replica_metrics
+from tenon_runtime.commit_logging import LINES_AT_ONCE, log_commits
+from tenon_runtime.live_views import LiveView
 from tenon_runtime.metrics import scrape
-from tenon_runtime.narration import LINES_AT_ONCE, narrate
 from tenon_state.objects import PauseSet, PodsRemoved
 from tests.observability.scraping import Scrape
 from tests.support.harness import Service, eventually
@@ -41,13 +41,13 @@ async def test_lag_counts_what_the_queue_and_a_stalled_reader_have_yet_to_take(
     nats_server, monkeypatch
 ):
     monkeypatch.setattr("tenon_runtime.metrics.before_scrape", asks := [])
-    monkeypatch.setattr("tenon_runtime.vitals.before_scrape", asks)
+    monkeypatch.setattr("tenon_runtime.replica_metrics.before_scrape", asks)
     monkeypatch.setattr("tenon_intake.metrics.gauges.before_scrape", asks)
     bus = Bus()
     async with bus.connected(Access(nats_server.url), "test"), leading(bus, "objects") as term:
-        stalled = Following(bus, term.cluster, ["objects"])
+        stalled = LiveView(bus, term.cluster, ["objects"])
         views = SimpleNamespace(readers=stalled.readers.values)
-        vitals.measure_process(SimpleNamespace(name="test", bus=bus, views=views))
+        replica_metrics.measure_process(SimpleNamespace(name="test", bus=bus, views=views))
         measure(term, with_karpenter_names=False)
         for cluster in (term.cluster, term.cluster, "other"):
             await bus.streams.publish(subjects.workloads(cluster), b"{}")
@@ -63,7 +63,7 @@ async def test_a_commit_that_is_too_long_to_list_has_its_lines_at_debug(nats_ser
     bus, pods = Bus(), [f"d/{index}" for index in range(LINES_AT_ONCE + 1)]
     async with bus.connected(Access(nats_server.url), "test"), leading(bus, "objects") as term:
         with structlog.testing.capture_logs() as lines:
-            narrate(term)
+            log_commits(term)
             await term.commit([PodsRemoved(pods)])
             await term.commit([PodsRemoved(["d/next"])])
     levels = {each["pod"]: each["log_level"] for each in lines if "pod" in each}

@@ -7,7 +7,7 @@ from random import Random
 
 import msgspec
 
-from tenon_runtime.following import Following
+from tenon_runtime.live_views import LiveView
 from tenon_runtime.term import Term
 from tenon_state.slice import Commit
 from tenon_state.view import View
@@ -44,7 +44,7 @@ class Logs:
     @asynccontextmanager
     async def term(self, service):
         """A new leader's, whose view starts from snapshots."""
-        following = Following(None, "simulated", ())
+        following = LiveView(None, "simulated", ())
         for slice_ in following.view.slices():
             if slice_.log in (service.writes, *service.reads):
                 written = self._slices[slice_.log]

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from tenon_bus.log_writer import LogWriter
-from tenon_runtime.following import Following
+from tenon_runtime.live_views import LiveView
 from tenon_runtime.term import Term
 from tests.support.bus import running
 
@@ -12,7 +12,7 @@ LOGS = ("objects", "offerings", "plans", "instances", "disruptions")
 
 @asynccontextmanager
 async def leading(bus, log, cluster="c"):
-    following = Following(bus, cluster, LOGS)
+    following = LiveView(bus, cluster, LOGS)
     async with AsyncExitStack() as cleanup, running(following.run()):
         await following.loaded()
         writer = LogWriter(following.readers[log])

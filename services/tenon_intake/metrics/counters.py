@@ -7,7 +7,7 @@ from typing import Any
 
 from tenon_intake.metrics.gauges import pool_label
 from tenon_policy.reasons import TREATMENT
-from tenon_runtime.metrics import Count
+from tenon_runtime.metrics import TermCounter
 from tenon_runtime.term import Term
 from tenon_state.disruptions import Move, MoveStepped
 from tenon_state.instances import PodsHandled
@@ -26,14 +26,16 @@ _ALARMING = (
     "TerminationRefused",
 )
 
-_LAUNCHES = Count("tenon_launches_total", "New nodes that reached a phase.", ["pool", "phase"])
-_TERMINATIONS = Count("tenon_terminations_total", "Tenon's nodes that have ended.", ["pool"])
-_MOVES = Count("tenon_moves_total", "Moves that reached a phase.", ["reason", "phase"])
-_SAVINGS = Count(
+_LAUNCHES = TermCounter(
+    "tenon_launches_total", "New nodes that reached a phase.", ["pool", "phase"]
+)
+_TERMINATIONS = TermCounter("tenon_terminations_total", "Tenon's nodes that have ended.", ["pool"])
+_MOVES = TermCounter("tenon_moves_total", "Moves that reached a phase.", ["reason", "phase"])
+_SAVINGS = TermCounter(
     "tenon_savings_per_hour_total", "Dollars an hour that completed moves have saved.", ["reason"]
 )
-_EVICTIONS = Count("tenon_evictions_total", "Pods that were evicted from draining nodes.")
-_EVENTS = Count("tenon_events_total", "Events that were raised.", ["reason"])
+_EVICTIONS = TermCounter("tenon_evictions_total", "Pods that were evicted from draining nodes.")
+_EVENTS = TermCounter("tenon_events_total", "Events that were raised.", ["reason"])
 
 
 def is_adoption(entry: NodeEntry) -> bool:

@@ -10,14 +10,14 @@ from tenon_bus import subjects
 from tenon_manifests.validation.names import is_label_key
 from tenon_model import labels
 from tenon_model.quantity import NODES, ONE
-from tenon_runtime.metrics import Level, Series, before_scrape
+from tenon_runtime.metrics import Series, TermGauge, before_scrape
 from tenon_runtime.term import Term
 from tenon_state.plans import NodeEntry
 from tenon_state.pricing import Pricing
 from tenon_state.view import View
 
-_PRICE = Level("tenon_price_per_hour", "Dollars an hour for the pools' nodes.", ["pool"])
-_QUEUED = Level("tenon_queued_workload_events", "Workload events that wait on the bus.")
+_PRICE = TermGauge("tenon_price_per_hour", "Dollars an hour for the pools' nodes.", ["pool"])
+_QUEUED = TermGauge("tenon_queued_workload_events", "Workload events that wait on the bus.")
 
 
 def pool_label(view: View, entry: NodeEntry) -> str:
@@ -89,23 +89,25 @@ def _shadowed(field: str, view: View) -> float | None:
     return getattr(view.objects.shadow, field, None)
 
 
-_READINGS: dict[Level, Callable[[View], Series | float | None]] = {
-    Level("tenon_pods", "Pods that have been admitted."): lambda view: len(view.objects.pods),
-    Level("tenon_nodes", "Live nodes.", ["pool", "capacity_type", "phase"]): _nodes,
-    Level(
+_READINGS: dict[TermGauge, Callable[[View], Series | float | None]] = {
+    TermGauge("tenon_pods", "Pods that have been admitted."): lambda view: len(view.objects.pods),
+    TermGauge("tenon_nodes", "Live nodes.", ["pool", "capacity_type", "phase"]): _nodes,
+    TermGauge(
         "tenon_lower_bound_per_hour", "A proven floor under the price of the pools' nodes."
     ): _lower_bound,
-    Level(
+    TermGauge(
         "tenon_pool_limit_ratio", "The share of a pool's limit that is used.", ["pool", "resource"]
     ): _limits_used,
-    Level(
+    TermGauge(
         "tenon_longest_move_seconds", "The longest that a move has been in a phase.", ["phase"]
     ): _longest_moves,
-    Level("tenon_paused", "Whether voluntary disruption is paused."): lambda v: v.objects.paused,
-    Level("tenon_watches_current", "Whether every watch is up to date."): _watches_current,
-    Level("tenon_in_charge", "Whether Tenon owns the NodeClaims."): _in_charge,
+    TermGauge("tenon_paused", "Whether voluntary disruption is paused."): lambda v: (
+        v.objects.paused
+    ),
+    TermGauge("tenon_watches_current", "Whether every watch is up to date."): _watches_current,
+    TermGauge("tenon_in_charge", "Whether Tenon owns the NodeClaims."): _in_charge,
 } | {
-    Level(f"tenon_shadow_{field}", summary): partial(_shadowed, field)
+    TermGauge(f"tenon_shadow_{field}", summary): partial(_shadowed, field)
     for field, summary in {
         "current_per_hour": "Dollars an hour that the pools' nodes cost.",
         "final_per_hour": "Dollars an hour that they would cost under Tenon.",

@@ -11,37 +11,39 @@ from typing import Any
 from tenon_intake.metrics.counters import is_adoption
 from tenon_intake.metrics.gauges import capacity_type_label, pool_label
 from tenon_model import labels
-from tenon_runtime.metrics import Count, Level
+from tenon_runtime.metrics import TermCounter, TermGauge
 from tenon_runtime.term import Term
 from tenon_state.disruptions import Move, MoveStepped
 from tenon_state.objects import Deleted
 from tenon_state.plans import NodeChanged, NodeEntry
 from tenon_state.slice import Record
 
-_CLAIMS_CREATED = Count(
+_CLAIMS_CREATED = TermCounter(
     "karpenter_nodeclaims_created_total",
     "Claims that Tenon has made.",
     ["nodepool", "reason", "min_values_relaxed"],
 )
-_CLAIMS_ENDED = Count(
+_CLAIMS_ENDED = TermCounter(
     "karpenter_nodeclaims_terminated_total",
     "Tenon's claims that have ended or failed.",
     ["nodepool", "capacity_type", "zone"],
 )
-_NODES_CREATED = Count(
+_NODES_CREATED = TermCounter(
     "karpenter_nodes_created_total", "Tenon's nodes that have become ready.", ["nodepool", "zone"]
 )
-_NODES_ENDED = Count(
+_NODES_ENDED = TermCounter(
     "karpenter_nodes_terminated_total", "Tenon's nodes that have ended.", ["nodepool", "zone"]
 )
-_DECISIONS = Count(
+_DECISIONS = TermCounter(
     "karpenter_voluntary_disruption_decisions_total",
     "Voluntary moves that were committed.",
     ["decision", "reason", "consolidation_type"],
 )
-_NODE_COUNT = Level("karpenter_cluster_state_node_count", "Live nodes, Tenon's or not.")
-_SYNCED = Level("karpenter_cluster_state_synced", "Whether Tenon's copy of the cluster is current.")
-_UNSYNCED = Level(
+_NODE_COUNT = TermGauge("karpenter_cluster_state_node_count", "Live nodes, Tenon's or not.")
+_SYNCED = TermGauge(
+    "karpenter_cluster_state_synced", "Whether Tenon's copy of the cluster is current."
+)
+_UNSYNCED = TermGauge(
     "karpenter_cluster_state_unsynced_time_seconds", "For how long that copy has not been current."
 )
 
@@ -53,7 +55,7 @@ class KarpenterNames:
         self._term = term
         self._view = view = term.view
         self._current_at = time()
-        self._counts: dict[Count, defaultdict[tuple[str, ...], float]] = {
+        self._counts: dict[TermCounter, defaultdict[tuple[str, ...], float]] = {
             each: defaultdict(float) for each in (*_BY_POOL, _DECISIONS)
         }
         for metric, counts in self._counts.items():
@@ -64,7 +66,7 @@ class KarpenterNames:
         for each in (view.objects, view.plans, view.disruptions):
             term.listen(each, self._notice)
 
-    def _offer(self, metric: Level, read: Any) -> None:
+    def _offer(self, metric: TermGauge, read: Any) -> None:
         metric.follow(self._term, lambda: read() if self._is_in_charge() else None)
 
     def _is_in_charge(self) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from time import time
 from typing import Any
 
-from tenon_runtime.metrics import Buckets, Durations, Level, Series
+from tenon_runtime.metrics import Buckets, Series, TermGauge, TermHistogram
 from tenon_runtime.term import Term
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved
 from tenon_state.plans import PodEntry, PodsChanged
@@ -17,12 +17,14 @@ from tenon_state.view import View
 
 _STATUSES = ("Pending", "Unschedulable", "Evicted", "Planned")
 
-_PENDING = Level("tenon_pending_pods", "Pods that are not bound yet.", ["status"])
-_LONGEST = Level(
+_PENDING = TermGauge("tenon_pending_pods", "Pods that are not bound yet.", ["status"])
+_LONGEST = TermGauge(
     "tenon_longest_pending_seconds", "The longest that such a pod has had its status.", ["status"]
 )
-_TO_PLANNED = Durations("tenon_time_to_planned_seconds", "From admission or eviction to Planned.")
-_TO_BOUND = Durations("tenon_time_to_bound_seconds", "From admission or eviction to Bound.")
+_TO_PLANNED = TermHistogram(
+    "tenon_time_to_planned_seconds", "From admission or eviction to Planned."
+)
+_TO_BOUND = TermHistogram("tenon_time_to_bound_seconds", "From admission or eviction to Bound.")
 
 
 def measure_waits(term: Term[Any]) -> None:

@@ -13,8 +13,8 @@ from tenon_intake.reports.costs import costs_in
 from tenon_intake.reports.overview import Overview, Overviewer, changes
 from tenon_intake.routes.requests import cluster_in, is_set
 from tenon_intake.routes.streaming import Watches
-from tenon_runtime.following import Following
 from tenon_runtime.http import json_response
+from tenon_runtime.live_views import LiveView
 from tenon_state.view import View
 
 _LOOK_SECONDS = 0.5
@@ -26,8 +26,8 @@ class OverviewRoutes:
         self._bus = bus
         self._clusters = clusters
         self._watches = watches
-        self._overviewers: dict[Following, Overviewer] = {}
-        self._watchers: Counter[Following] = Counter()
+        self._overviewers: dict[LiveView, Overviewer] = {}
+        self._watchers: Counter[LiveView] = Counter()
 
     async def costs(self, request: web.Request) -> web.Response:
         return json_response(costs_in((await self._clusters.view(cluster_in(request))).disruptions))
@@ -57,7 +57,7 @@ class OverviewRoutes:
                 await asyncio.sleep(_LOOK_SECONDS)
 
     @contextmanager
-    def _shared(self, following: Following) -> Iterator[Overviewer]:
+    def _shared(self, following: LiveView) -> Iterator[Overviewer]:
         plans, objects = (following.readers[log].listeners for log in ("plans", "objects"))
         if (overviewer := self._overviewers.get(following)) is None:
             overviewer = self._overviewers[following] = Overviewer(following.view)

@@ -14,8 +14,8 @@ from tenon_bus.connection import BUS_ERRORS
 from tenon_bus.log_reader import LogLost, NewerFormat
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import cluster_in
-from tenon_runtime.following import Following
 from tenon_runtime.http import Refusal
+from tenon_runtime.live_views import LiveView
 from tenon_state.plans import PodsChanged
 from tenon_state.slice import Record
 from tenon_state.view import View
@@ -112,7 +112,7 @@ class Watches:
             self._open -= 1
 
 
-async def _follow(answer: _Answer, following: Following, log: str, watcher: Watcher) -> None:
+async def _follow(answer: _Answer, following: LiveView, log: str, watcher: Watcher) -> None:
     backlog = _Backlog()
     current, lines_for = watcher(following.view)
     listeners = following.readers[log].listeners

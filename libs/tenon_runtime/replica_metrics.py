@@ -7,13 +7,13 @@ from typing import Any
 from prometheus_client import Gauge, Histogram, Info
 
 from tenon_bus.log_reader import LogReader
-from tenon_runtime.metrics import SECONDS, Level, before_scrape
+from tenon_runtime.metrics import SECONDS, TermGauge, before_scrape
 from tenon_runtime.service import Service
 from tenon_runtime.term import Term
 
 _BUILD = Info("tenon_build", "The service that this process runs, and its version.")
 _CONNECTED = Gauge("tenon_nats_connected", "Whether this replica can reach NATS.")
-_LEADER = Level("tenon_leader", "1 for each cluster that this replica leads.", ["service"])
+_LEADER = TermGauge("tenon_leader", "1 for each cluster that this replica leads.", ["service"])
 _LAG = Gauge(
     "tenon_log_lag_messages",
     "Messages of a log that this replica has yet to read.",

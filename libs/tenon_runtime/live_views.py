@@ -10,8 +10,11 @@ from tenon_state.slice import Positions
 from tenon_state.view import View
 
 
-class Following:
-    """A view, from its first load until one of its logs is lost. Then a new one is needed."""
+class LiveView:
+    """One cluster's `View`, and the readers that keep it current.
+
+    It cannot recover from the loss of a log. `Views` then replaces it.
+    """
 
     def __init__(self, bus: Bus, cluster: str, logs: Collection[str]) -> None:
         self.view = View()
@@ -29,7 +32,7 @@ class Following:
         return self._ended.is_set()
 
     async def run(self) -> None:
-        """Follows until it is cancelled or a log is lost. Those who wait on it hear why."""
+        """Follows the logs until it is cancelled or one is lost. Waiters get the exception."""
         try:
             async with asyncio.TaskGroup() as group:
                 for reader in self.readers.values():
@@ -59,7 +62,10 @@ class Following:
         await self.settled()
 
     async def settled(self) -> None:
-        """Returns at a moment when no slice is ahead of what its records were decided from."""
+        """Returns when the view holds all that the writer of each of its commits had read.
+
+        Logs have no order among them, so a commit can arrive before the records that it relied on.
+        """
         while behind := self._behind():
             await behind[0].reach(behind[1])
 
@@ -75,13 +81,13 @@ class Following:
 
 
 class Views:
-    """The views that one process keeps."""
+    """The live views that one process keeps, by cluster."""
 
     def __init__(self, bus: Bus, logs: Collection[str], tasks: asyncio.TaskGroup) -> None:
         self._bus = bus
         self._logs = logs
         self._tasks = tasks
-        self._open: dict[str, tuple[Following, asyncio.Task[None]]] = {}
+        self._open: dict[str, tuple[LiveView, asyncio.Task[None]]] = {}
 
     def __contains__(self, cluster: str) -> bool:
         return cluster in self._open
@@ -90,14 +96,14 @@ class Views:
         live = (each for each, _ in self._open.values() if not each.has_ended)
         return [reader for each in live for reader in each.readers.values()]
 
-    async def get(self, cluster: str) -> Following:
-        """The cluster's view, loaded. This brings the cluster into being."""
+    async def get(self, cluster: str) -> LiveView:
+        """Returns the cluster's view once it is loaded. Creates its logs if they are missing."""
         if cluster not in self._open or self._open[cluster][0].has_ended:
-            following = Following(self._bus, cluster, self._logs)
-            self._open[cluster] = (following, self._tasks.create_task(following.run()))
-        following, _ = self._open[cluster]
-        await following.loaded()
-        return following
+            live = LiveView(self._bus, cluster, self._logs)
+            self._open[cluster] = (live, self._tasks.create_task(live.run()))
+        live, _ = self._open[cluster]
+        await live.loaded()
+        return live
 
     def close(self, cluster: str) -> None:
         if cluster in self._open:
