@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tenon_model.catalog import instances_left
 from tenon_model.labels import POOL
 from tenon_model.plan import SolveOptions
 from tenon_model.prices import Prices
@@ -86,7 +87,8 @@ class Ranking:
         free[~to_flags(cluster.present & ~cluster.closed & ~cluster.cordoned, len(free))] = 0
         left = {
             k: min(
-                self._reservation_counts[k] - cluster.reservations_used.get(k, 0), _NODES_SAMPLED
+                instances_left(k, self._reservation_counts[k], cluster.reservations_used),
+                _NODES_SAMPLED,
             )
             for k in self._reserved
         }

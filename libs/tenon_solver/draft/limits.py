@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tenon_model.catalog import instances_left
 from tenon_model.labels import POOL
 from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, format_quantity
@@ -107,7 +108,7 @@ def _reservations(candidates: Candidates) -> Iterator[Limit]:
             if drawn == name
         ]
         uses = ThresholdIndex((offers.purchase_option[:, None] == purchase_options).sum(axis=1))
-        left = max(count - candidates.cluster.reservations_used.get(name, 0), 0)
+        left = instances_left(name, count, candidates.cluster.reservations_used)
         yield Limit(uses, left, "ReservationUsedUp", f"reservation {name} has no instance left")
 
 

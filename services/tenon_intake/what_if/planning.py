@@ -12,7 +12,7 @@ from tenon_intake.what_if.question import Question
 from tenon_manifests.errors import InputError, TooLarge
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.load import load_bytes, load_paths
-from tenon_model.catalog import Catalog, Offering
+from tenon_model.catalog import Catalog, Offering, instances_left
 from tenon_model.node_class import NodeClass
 from tenon_model.pod import RunningPod
 from tenon_model.report import PlanReport
@@ -102,10 +102,10 @@ def _catalog(question: Question, node_class: NodeClass) -> Catalog:
         return catalog
 
     def left(offering: Offering) -> Offering:
-        drawn = question.drawn.get(offering.reservation_id or "", 0)
-        return (
-            replace(offering, count=max(0, offering.count - drawn)) if offering.count else offering
-        )
+        if not (offering.reservation_id and offering.count):
+            return offering
+        count = instances_left(offering.reservation_id, offering.count, question.drawn)
+        return replace(offering, count=count)
 
     kinds = (replace(k, offerings=tuple(map(left, k.offerings))) for k in catalog.instance_types)
     return replace(catalog, instance_types=tuple(kinds))
