@@ -15,7 +15,7 @@ from tenon_kube.resources import Resource, resource_of
 from tenon_manifests.decoding import decode_leniently
 from tenon_manifests.errors import FieldError
 from tenon_manifests.kinds import KINDS, Manifest
-from tenon_manifests.object_checks import verdict_on
+from tenon_manifests.object_checks import check_object
 from tenon_manifests.objects.base import Metadata
 
 LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
@@ -66,7 +66,7 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
         # Without it, a change to a field that Tenon drops is no change.
         force_setattr(manifest.metadata, "resource_version", "")
         if is_judged and not refusal:
-            refusal, _ = verdict_on(manifest)
+            refusal, _ = check_object(manifest)
         return Seen(manifest, refusal, getattr(manifest, "is_pending", False) and _nominated(text))
 
     return read

@@ -30,10 +30,10 @@ SUSPECT_VALUE = "SuspectValue"
 _DO_NOT_EVICT = "karpenter.sh/do-not-evict"  # Karpenter dropped it in v1.
 _LIMITABLE = (CPU, MEMORY, EPHEMERAL_STORAGE, PODS, NODES)
 
-Notices = Iterator[tuple[str, str]]  # A reason and a message.
+Warnings = Iterator[tuple[str, str]]  # A reason and a message.
 
 
-def notices_of(obj: Object) -> list[tuple[str, str]]:
+def warnings_of(obj: Object) -> list[tuple[str, str]]:
     check = _CHECKS.get(type(obj))
     return list(check(obj)) if check else []
 
@@ -42,21 +42,21 @@ def _unsupported(field: str, outcome: str) -> tuple[str, str]:
     return UNSUPPORTED, f"{field} is not supported yet: {outcome}"
 
 
-def _pod_notices(pod: Pod) -> Notices:
-    return iter(()) if pod.spec.node_name else _spec_notices("", pod.metadata, pod.spec)
+def _pod_warnings(pod: Pod) -> Warnings:
+    return iter(()) if pod.spec.node_name else _spec_warnings("", pod.metadata, pod.spec)
 
 
-def _template_notices(obj: workloads.Workload | workloads.DaemonSet) -> Notices:
-    return _spec_notices("spec.template.", obj.spec.template.metadata, obj.spec.template.spec)
+def _template_warnings(obj: workloads.Workload | workloads.DaemonSet) -> Warnings:
+    return _spec_warnings("spec.template.", obj.spec.template.metadata, obj.spec.template.spec)
 
 
-def _stateful_set_notices(obj: workloads.StatefulSet) -> Notices:
-    yield from _template_notices(obj)
+def _stateful_set_warnings(obj: workloads.StatefulSet) -> Warnings:
+    yield from _template_warnings(obj)
     if obj.spec.ordinals.start:
         yield _unsupported("spec.ordinals.start", "pods and their claims are numbered from 0")
 
 
-def _spec_notices(at: str, metadata: Metadata, spec: PodSpec) -> Notices:
+def _spec_warnings(at: str, metadata: Metadata, spec: PodSpec) -> Warnings:
     if spec.resource_claims:
         yield _unsupported(f"{at}spec.resourceClaims", "pods with resource claims stay pending")
     if spec.workload_ref:
@@ -68,10 +68,10 @@ def _spec_notices(at: str, metadata: Metadata, spec: PodSpec) -> Notices:
             near = f'did you mean "{text[:-1]}Mi"?'
             yield SUSPECT_VALUE, f'{here}: memory "{text}" is in thousandths of a byte; {near}'
     if metadata.annotations:
-        yield from _annotation_notices(f"{at}metadata.annotations", metadata.annotations)
+        yield from _annotation_warnings(f"{at}metadata.annotations", metadata.annotations)
 
 
-def _annotation_notices(at: str, annotations: dict[str, str]) -> Notices:
+def _annotation_warnings(at: str, annotations: dict[str, str]) -> Warnings:
     if _DO_NOT_EVICT in annotations and DO_NOT_DISRUPT not in annotations:
         yield SUSPECT_VALUE, f"{at}: {_DO_NOT_EVICT} protects nothing; use {DO_NOT_DISRUPT}"
     protection = annotations.get(DO_NOT_DISRUPT, "false")
@@ -80,7 +80,7 @@ def _annotation_notices(at: str, annotations: dict[str, str]) -> Notices:
         yield SUSPECT_VALUE, f"{at}.{DO_NOT_DISRUPT}: {problem}"
 
 
-def _pool_notices(pool: karpenter.NodePool) -> Notices:
+def _pool_warnings(pool: karpenter.NodePool) -> Warnings:
     node = pool.spec.template.spec
     if pool.spec.replicas is not None:
         yield _unsupported("spec.replicas", "a static pool launches no nodes")
@@ -109,7 +109,7 @@ def _pool_notices(pool: karpenter.NodePool) -> Notices:
             yield SUSPECT_VALUE, f"spec.disruption.budgets[{index}].schedule: {problem}"
 
 
-def _node_class_notices(node_class: karpenter.EC2NodeClass) -> Notices:
+def _node_class_warnings(node_class: karpenter.EC2NodeClass) -> Warnings:
     spec = node_class.spec
     for field in unsupported_fields(spec):
         outcome = "instance types are planned as if it were not set, and AWS launches nothing"
@@ -119,14 +119,14 @@ def _node_class_notices(node_class: karpenter.EC2NodeClass) -> Notices:
         yield UNSUPPORTED, f"spec.capacityReservationSelectorTerms: {outcome}"
 
 
-_CHECKS: dict[type, Callable[[Any], Notices]] = {
-    Pod: _pod_notices,
-    workloads.Deployment: _template_notices,
-    workloads.ReplicaSet: _template_notices,
-    workloads.ReplicationController: _template_notices,
-    workloads.StatefulSet: _stateful_set_notices,
-    workloads.Job: _template_notices,
-    workloads.DaemonSet: _template_notices,
-    karpenter.NodePool: _pool_notices,
-    karpenter.EC2NodeClass: _node_class_notices,
+_CHECKS: dict[type, Callable[[Any], Warnings]] = {
+    Pod: _pod_warnings,
+    workloads.Deployment: _template_warnings,
+    workloads.ReplicaSet: _template_warnings,
+    workloads.ReplicationController: _template_warnings,
+    workloads.StatefulSet: _stateful_set_warnings,
+    workloads.Job: _template_warnings,
+    workloads.DaemonSet: _template_warnings,
+    karpenter.NodePool: _pool_warnings,
+    karpenter.EC2NodeClass: _node_class_warnings,
 }

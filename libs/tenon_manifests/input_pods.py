@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Sequence
 from typing import Any
 
-from tenon_manifests.admission import Admission
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.errors import Refused, excerpt
 from tenon_manifests.expansion import missing_pods, owner_name, running_pod
 from tenon_manifests.field_warnings import UNSUPPORTED
@@ -19,12 +19,12 @@ Objects = dict[str, dict[str, Any]]
 """Kind, then key, then the object."""
 
 
-class Population:
+class InputPods:
     """Admits and expands on construction. Pods and claims in `stored` were admitted before."""
 
     def __init__(
         self,
-        admission: Admission,
+        admission: AdmissionControl,
         objects: Objects,
         stored: Objects,
         placed: Sequence[RunningPod],
@@ -35,7 +35,7 @@ class Population:
         self.daemon_sets: list[DaemonSet] = []
         self._admission = admission
         self._running = list(placed)
-        self._waiting: dict[str, tuple[PodShape, list[str]]] = {}  # By the shape's ID.
+        self._pending: dict[str, tuple[PodShape, list[str]]] = {}  # By the shape's ID.
         self._known: dict[tuple[int, int], PodShape] = {}
         self._claim_users: Counter[str] = Counter()
 
@@ -51,14 +51,14 @@ class Population:
         for workload, keys in missing_pods(workloads, pods, placed):
             self._add_replicas(workload, keys)
         self.running = [each for each in self._running if each.node in nodes]
-        self.events += self._stray_notice(nodes)
-        self.events += self._claim_notices()
+        self.events += self._missing_node_warning(nodes)
+        self.events += self._volume_claim_warnings()
 
     def pending(self) -> list[PodGroup]:
-        return [PodGroup(shape, keys) for shape, keys in self._waiting.values()]
+        return [PodGroup(shape, keys) for shape, keys in self._pending.values()]
 
     def namespaces(self) -> set[str]:
-        used = {shape.namespace for shape, _ in self._waiting.values()}
+        used = {shape.namespace for shape, _ in self._pending.values()}
         used.update(each.shape.namespace for each in self.running)
         return used | {each.shape.namespace for each in self.daemon_sets}
 
@@ -92,7 +92,7 @@ class Population:
         if is_running:
             self._running.append(running_pod(pod, shape))
         else:
-            self._add_waiting(shape, (key,))
+            self._add_pending(shape, (key,))
         if pod.spec.volumes:
             self._note_claims(pod, 1)
         return True
@@ -122,20 +122,20 @@ class Population:
                 owner = owner_name(workload)
                 self._running += [RunningPod(key, group.shape, node, owner) for key in group.pods]
             else:
-                self._add_waiting(group.shape, group.pods)
+                self._add_pending(group.shape, group.pods)
 
-    def _add_waiting(self, shape: PodShape, keys: Sequence[str]) -> None:
-        if held := self._waiting.get(shape.id):
-            held[1].extend(keys)
+    def _add_pending(self, shape: PodShape, keys: Sequence[str]) -> None:
+        if group := self._pending.get(shape.id):
+            group[1].extend(keys)
         else:
-            self._waiting[shape.id] = shape, list(keys)
+            self._pending[shape.id] = shape, list(keys)
 
     def _note_claims(self, pod: Pod, copies: int) -> None:
         for volume in pod.spec.volumes:
             if source := volume.persistent_volume_claim:
                 self._claim_users[f"{pod.metadata.namespace}/{source.claim_name}"] += copies
 
-    def _claim_notices(self) -> Iterator[Event]:
+    def _volume_claim_warnings(self) -> Iterator[Event]:
         volumes = self._admission.volumes
         for key, users in self._claim_users.items():
             if (claim := volumes.claims.get(key)) is None:
@@ -155,10 +155,10 @@ class Population:
                 message = "binding to ready-made volumes is not supported yet: no node is ruled out"
                 yield Event(claim.kind, key, UNSUPPORTED, f"spec.storageClassName: {message}")
 
-    def _stray_notice(self, nodes: Container[str]) -> Iterator[Event]:
-        if strays := [each for each in self._running if each.node not in nodes]:
-            first = strays[0]
-            others = f", nor are the nodes of {len(strays) - 1:,} more pods" if strays[1:] else ""
+    def _missing_node_warning(self, nodes: Container[str]) -> Iterator[Event]:
+        if orphans := [each for each in self._running if each.node not in nodes]:
+            first = orphans[0]
+            others = f", nor are the nodes of {len(orphans) - 1:,} more pods" if orphans[1:] else ""
             message = f"its node {excerpt(first.node)} is not in the input{others}"
             yield Event("Pod", first.pod, "NodeNotFound", f"{message}; such pods are left out")
 

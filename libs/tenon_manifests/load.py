@@ -7,21 +7,21 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tenon_manifests.admission import Admission
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import excerpt, suggestion
 from tenon_manifests.expansion import TooManyPods
 from tenon_manifests.files import sources_in
 from tenon_manifests.gc_pause import collector_paused
-from tenon_manifests.input_pods import Objects, Population, surviving
+from tenon_manifests.input_pods import InputPods, Objects, surviving
 from tenon_manifests.kinds import KINDS, Manifest
 from tenon_manifests.node_classes import node_class_of
 from tenon_manifests.nodes import join_nodes
 from tenon_manifests.pdbs import pod_budget_of
 from tenon_manifests.pools import overlay_of, pool_of
-from tenon_manifests.reader import Batch, Deletion
+from tenon_manifests.reader import Deletion, ParsedInput
 from tenon_manifests.scaling import scaled
-from tenon_manifests.whole_input import WholeInput
+from tenon_manifests.whole_input import WholeInputReader
 from tenon_model.catalog import Catalog
 from tenon_model.labels import NAMESPACE_NAME, Labels
 from tenon_model.node import Node
@@ -34,7 +34,7 @@ from tenon_model.snapshot import Setup, Snapshot
 _CAPACITY_KINDS = ("NodePool", "Provisioner", "Node")
 
 
-class Loaded(Struct, frozen=True):
+class LoadedInput(Struct, frozen=True):
     """An input that has been read. Only `rejected_at` depends on the order of its objects."""
 
     objects: Objects
@@ -59,7 +59,7 @@ class Loaded(Struct, frozen=True):
         return replace(self._without_catalogs, setup=replace(setup, catalogs=catalogs))
 
 
-def load_paths(paths: Sequence[str], *, over: Iterable[Manifest] = ()) -> Loaded:
+def load_paths(paths: Sequence[str], *, over: Iterable[Manifest] = ()) -> LoadedInput:
     """Reads files, folders and `-`, laid over a live cluster if given. Raises `InputError`."""
     return load_sources(sources_in(paths), over=over)
 
@@ -71,7 +71,7 @@ def load_bytes(
     over: Iterable[Manifest] = (),
     nodes: Sequence[Node] = (),
     running: Sequence[RunningPod] = (),
-) -> Loaded:
+) -> LoadedInput:
     """Reads one body, laid over a live cluster if one is given. Raises `InputError`.
 
     The body replaces objects in `over` by kind and key. `nodes` and `running` are the machines
@@ -87,40 +87,46 @@ def load_sources(
     nodes: Sequence[Node] = (),
     running: Sequence[RunningPod] = (),
     scale: Mapping[str, int] = {},
-) -> Loaded:
+) -> LoadedInput:
     """As `load_bytes`. `scale` gives some workloads other sizes."""
     with collector_paused():
-        reader = WholeInput()
+        reader = WholeInputReader()
         for source in sources:
             reader.read(source)
         old: Objects = {kind: {} for kind in KINDS}
         for obj in over:
             old[obj.kind][obj.key] = obj
-        objects = _laid_over(old, reader.batch)
+        objects = _laid_over(old, reader.parsed)
         if scale:
             objects = scaled(objects, scale)
         try:
-            loaded = _assembled(reader.batch, old, objects, nodes, surviving(running, old, objects))
+            loaded = _assembled(
+                reader.parsed, old, objects, nodes, surviving(running, old, objects)
+            )
         except TooManyPods as error:
             raise reader.located(error) from None
         return replace(loaded, rejected_at=reader.places(loaded.rejected))
 
 
-def _laid_over(old: Objects, batch: Batch) -> Objects:
-    objects = {kind: dict(held) for kind, held in old.items()}
-    for change in batch.changes:
+def _laid_over(old: Objects, parsed: ParsedInput) -> Objects:
+    objects = {kind: dict(by_key) for kind, by_key in old.items()}
+    for change in parsed.changes:
         if isinstance(change, Deletion):
             objects[change.kind].pop(change.key, None)
         else:
             objects[change.kind][change.key] = change
-    return {kind: {key: held[key] for key in sorted(held)} for kind, held in objects.items()}
+    return {kind: {key: by_key[key] for key in sorted(by_key)} for kind, by_key in objects.items()}
 
 
 def _assembled(
-    batch: Batch, old: Objects, objects: Objects, nodes: Sequence[Node], running: list[RunningPod]
-) -> Loaded:
+    parsed: ParsedInput,
+    old: Objects,
+    objects: Objects,
+    nodes: Sequence[Node],
+    running: list[RunningPod],
+) -> LoadedInput:
     pools = {name: pool_of(each) for name, each in objects["NodePool"].items()}
-    was_given_capacity = any(each.kind in _CAPACITY_KINDS for each in batch.rejected)
+    was_given_capacity = any(each.kind in _CAPACITY_KINDS for each in parsed.rejected)
     uses_default_pool = not (pools or objects["Node"] or nodes or was_given_capacity)
     if uses_default_pool:
         pools = {DEFAULT_POOL.name: DEFAULT_POOL}
@@ -128,8 +134,10 @@ def _assembled(
         objects["Node"].values(), objects["NodeClaim"].values(), pools, objects["CSINode"]
     )
     machines = {each.name: each for each in (*joined, *nodes)}
-    admission = Admission(obj for kind in Admission.KINDS for obj in objects[kind].values())
-    pods = Population(admission, objects, old, running, machines.keys())
+    admission = AdmissionControl(
+        obj for kind in AdmissionControl.KINDS for obj in objects[kind].values()
+    )
+    pods = InputPods(admission, objects, old, running, machines.keys())
     setup = Setup(
         pools=tuple(pools.values()),
         overlays=tuple(map(overlay_of, objects["NodeOverlay"].values())),
@@ -143,12 +151,12 @@ def _assembled(
         pending=pods.pending(),
         pod_budgets=list(map(pod_budget_of, objects["PodDisruptionBudget"].values())),
     )
-    events = {*batch.events, *pods.events, *_unresolved_classes(pools.values(), objects)}
-    return Loaded(
+    events = {*parsed.events, *pods.events, *_unresolved_classes(pools.values(), objects)}
+    return LoadedInput(
         objects,
-        sorted({*batch.rejected, *pods.rejected}, key=msgspec.structs.astuple),
+        sorted({*parsed.rejected, *pods.rejected}, key=msgspec.structs.astuple),
         sorted(events, key=msgspec.structs.astuple),
-        dict(sorted(batch.skipped.items())),
+        dict(sorted(parsed.skipped.items())),
         uses_default_pool,
         snapshot,
     )

@@ -3,44 +3,44 @@
 import msgspec
 from msgspec.structs import force_setattr, replace
 
-from tenon_manifests.field_warnings import notices_of
+from tenon_manifests.field_warnings import warnings_of
 from tenon_manifests.objects.base import Object
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.validation.names import is_subdomain
 from tenon_manifests.validation.objects import refusal_of
 
-Verdict = tuple[str, list[tuple[str, str]]]
+CheckResult = tuple[str, list[tuple[str, str]]]
 """Why the object is refused, if it is; and else the reason and message of each notice."""
 
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def verdict_on(obj: Object) -> Verdict:
+def check_object(obj: Object) -> CheckResult:
     refusal = refusal_of(obj)
-    return refusal, [] if refusal else notices_of(obj)
+    return refusal, [] if refusal else warnings_of(obj)
 
 
 class PodCopies:
     """Pods come as thousands of copies, which differ in little but their names and nodes."""
 
     def __init__(self) -> None:
-        self._first: dict[bytes, tuple[Pod, Verdict]] = {}
+        self._first: dict[bytes, tuple[Pod, CheckResult]] = {}
 
-    def verdict(self, pod: Pod) -> Verdict:
+    def check(self, pod: Pod) -> CheckResult:
         """Also makes a pod that was just decoded share its parts with the first of its like."""
         metadata, spec = pod.metadata, pod.spec
         if not is_subdomain(metadata.name):
-            return verdict_on(pod)
+            return check_object(pod)
         node, is_stored = spec.node_name, bool(metadata.uid)
         facts = metadata.namespace, metadata.labels, metadata.annotations
         stage = bool(node), is_stored and pod.is_past_admission
         content = _encode((replace(spec, node_name="") if node else spec, facts, stage))
         known = self._first.get(content)
         if known is None:
-            verdict = verdict_on(pod)
-            self._first[content] = pod, verdict
-            return verdict
-        first, verdict = known
+            result = check_object(pod)
+            self._first[content] = pod, result
+            return result
+        first, result = known
         force_setattr(pod, "spec", replace(first.spec, node_name=node) if node else first.spec)
         force_setattr(metadata, "labels", first.metadata.labels)
         force_setattr(metadata, "annotations", first.metadata.annotations)
@@ -48,4 +48,4 @@ class PodCopies:
             force_setattr(metadata, "owner_references", first.metadata.owner_references)
         if is_stored and pod.status.conditions == first.status.conditions:
             force_setattr(pod, "status", replace(pod.status, conditions=first.status.conditions))
-        return verdict
+        return result

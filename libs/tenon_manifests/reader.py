@@ -19,7 +19,7 @@ from tenon_manifests.field_warnings import UNSUPPORTED
 from tenon_manifests.gc_pause import collector_paused
 from tenon_manifests.kinds import KINDS, RETIRED, Kind, Manifest, kind_suggestion
 from tenon_manifests.limit_ranges import with_range_defaults
-from tenon_manifests.object_checks import PodCopies, verdict_on
+from tenon_manifests.object_checks import PodCopies, check_object
 from tenon_manifests.objects.base import DEFAULT_NAMESPACE
 from tenon_manifests.objects.cluster import LimitRange
 from tenon_manifests.objects.pods import Pod
@@ -39,7 +39,7 @@ class Deletion(Struct, frozen=True, gc=False):
     key: str
 
 
-class Batch(Struct):
+class ParsedInput(Struct):
     """What some input holds."""
 
     changes: list[Manifest | Deletion] = []  # In the order in which they are written.
@@ -48,7 +48,7 @@ class Batch(Struct):
     skipped: dict[str, int] = {}
 
 
-class Origin(Struct, frozen=True, gc=False):
+class Location(Struct, frozen=True, gc=False):
     """Where an object is written, and its whole text."""
 
     source: Source
@@ -59,55 +59,55 @@ class Origin(Struct, frozen=True, gc=False):
     def place(self, field: FieldPath = ()) -> str:
         return self.source.place(self.document, (*self.path, *field))
 
-    def within(self, text: Raw, *steps: str | int) -> "Origin":
-        return Origin(self.source, self.document, (*self.path, *steps), text)
+    def within(self, text: Raw, *steps: str | int) -> "Location":
+        return Location(self.source, self.document, (*self.path, *steps), text)
 
 
-def read_event(data: bytes, source: str = "event") -> Batch:
+def read_event(data: bytes, source: str = "event") -> ParsedInput:
     """The objects of a workload event. A bad object is rejected and does not spoil the others.
 
     Raises `InputError` if the body as a whole cannot be read.
     """
     with collector_paused():
-        return Reader().read_event(Source(data, source))
+        return ObjectReader().read_event(Source(data, source))
 
 
-class Reader:
+class ObjectReader:
     """Gathers the objects of its sources. A subclass may judge repeats and wrong types."""
 
     def __init__(self) -> None:
-        self.batch = Batch()
+        self.parsed = ParsedInput()
         self._copies = PodCopies()
         self._room = math.inf  # How many more objects may come.
 
-    def read_event(self, source: Source) -> Batch:
-        """Reads into a new batch. The copies of a pod are validated once over all its events."""
-        self.batch, self._room = Batch(), input_limits.OBJECTS_IN_AN_EVENT
+    def read_event(self, source: Source) -> ParsedInput:
+        """Reads into a new parsed. The copies of a pod are validated once over all its events."""
+        self.parsed, self._room = ParsedInput(), input_limits.OBJECTS_IN_AN_EVENT
         self.read(source)
-        return self.batch
+        return self.parsed
 
     def read(self, source: Source) -> None:
         documents = source.documents()
         self._expect(len(documents), source)
         for index, text in enumerate(documents):
-            origin = Origin(source, index, (), text)
+            location = Location(source, index, (), text)
             try:
                 if source.outline and source.outline.items:
-                    self._read_other(origin, None, source.outline)
+                    self._read_other(location, None, source.outline)
                 else:
-                    self._read(origin)
+                    self._read(location)
             except (msgspec.DecodeError, UnicodeError) as error:
-                raise InputError(f"{origin.place()}: {excerpt(str(error))}") from error
+                raise InputError(f"{location.place()}: {excerpt(str(error))}") from error
             except RecursionError:
                 raise too_deep(source.name) from None
 
-    def is_new(self, kind: str, key: str, origin: Origin) -> bool:
+    def is_new(self, kind: str, key: str, location: Location) -> bool:
         return True
 
-    def unreadable(self, kind: str, key: str, error: FieldError, origin: Origin) -> None:
+    def unreadable(self, kind: str, key: str, error: FieldError, location: Location) -> None:
         self._reject(kind, key, str(error))
 
-    def outdated(self, kind: str, key: str, message: str, origin: Origin) -> None:
+    def outdated(self, kind: str, key: str, message: str, location: Location) -> None:
         self._reject(kind, key, message)
 
     def _expect(self, count: int, source: Source) -> None:
@@ -116,143 +116,143 @@ class Reader:
             limit = f"the limit of {input_limits.OBJECTS_IN_AN_EVENT:,} in one event"
             raise TooLarge(f"{source.name}: its objects are over {limit}")
 
-    def _read(self, origin: Origin, implied: Kind | None = None) -> None:
+    def _read(self, location: Location, implied: Kind | None = None) -> None:
         checkpoint()
         try:
-            obj = (_decoder_of(implied.struct) if implied else _MANIFEST).decode(origin.text)
+            obj = (_decoder_of(implied.struct) if implied else _MANIFEST).decode(location.text)
         except msgspec.ValidationError:
-            return self._read_other(origin, implied)
+            return self._read_other(location, implied)
         kind = _KIND_OF[type(obj)]
         if implied and not obj.api_version:  # An API server's lists name no kinds or versions.
             force_setattr(obj, "api_version", kind.api_version)
         if obj.api_version != kind.api_version:
-            return self._read_other(origin, implied)
+            return self._read_other(location, implied)
         is_running = type(obj) is Pod and obj.spec.node_name
-        if not is_running and has_unknown_fields(origin.text, kind.struct):
-            return self._read_leniently(origin, kind)
-        return self._take(obj, kind, origin, [])
+        if not is_running and has_unknown_fields(location.text, kind.struct):
+            return self._read_leniently(location, kind)
+        return self._take(obj, kind, location, [])
 
     def _read_other(
-        self, origin: Origin, implied: Kind | None, outline: Outline | None = None
+        self, location: Location, implied: Kind | None, outline: Outline | None = None
     ) -> None:
         """Anything but a well-typed object of a kind and version that Tenon reads."""
         try:
-            outline = outline or _OUTLINE.decode(origin.text)
+            outline = outline or _OUTLINE.decode(location.text)
         except msgspec.ValidationError:
-            return self._read_bare_list(origin)
+            return self._read_bare_list(location)
         name = outline.kind if isinstance(outline.kind, str) else ""
         if name.endswith("List") and isinstance(outline.items, list):
             listed = KINDS.get(name.removesuffix("List"))
             is_typed = listed and listed.api_version == outline.api_version
-            self._read_items(origin, outline.items, ("items",), listed if is_typed else None)
+            self._read_items(location, outline.items, ("items",), listed if is_typed else None)
         elif name.removesuffix("List") in ("", *KINDS) and name.endswith("List"):
             if outline.items is not None:
-                raise InputError(f"{origin.place(('items',))}: {name}: items: expected a list")
+                raise InputError(f"{location.place(('items',))}: {name}: items: expected a list")
         elif not name and outline.watched and outline.type is not None:
-            self._read_watch_event(origin.within(outline.watched, "object"), outline.type)
+            self._read_watch_event(location.within(outline.watched, "object"), outline.type)
         elif implied and name in ("", implied.name) and not outline.api_version:
-            self._read_leniently(origin, implied)
+            self._read_leniently(location, implied)
         else:
-            self._read_by_version(origin, name, str(outline.api_version or ""))
+            self._read_by_version(location, name, str(outline.api_version or ""))
         return None
 
-    def _read_bare_list(self, origin: Origin) -> None:
+    def _read_bare_list(self, location: Location) -> None:
         try:
-            items = _ITEMS.decode(origin.text)
+            items = _ITEMS.decode(location.text)
         except msgspec.ValidationError:
             expected = "expected a Kubernetes object: a mapping with apiVersion and kind"
-            raise InputError(f"{origin.place()}: {expected}") from None
-        self._read_items(origin, items or [], (), None)
+            raise InputError(f"{location.place()}: {expected}") from None
+        self._read_items(location, items or [], (), None)
 
     def _read_items(
-        self, origin: Origin, items: list[Raw], steps: FieldPath, implied: Kind | None
+        self, location: Location, items: list[Raw], steps: FieldPath, implied: Kind | None
     ) -> None:
-        source, document, path = origin.source, origin.document, (*origin.path, *steps)
+        source, document, path = location.source, location.document, (*location.path, *steps)
         self._expect(len(items) - 1, source)  # The list itself was counted as one.
         for index, item in enumerate(items):
-            self._read(Origin(source, document, (*path, index), item), implied)
+            self._read(Location(source, document, (*path, index), item), implied)
 
-    def _read_watch_event(self, origin: Origin, change: object) -> None:
+    def _read_watch_event(self, location: Location, change: object) -> None:
         if change == "BOOKMARK":
             return
-        value = _whole(origin.text)
+        value = _whole(location.text)
         if change not in _WATCH_TYPES:
             problem = f"type: {quoted(str(change))} is not one of {', '.join(_WATCH_TYPES)}"
-            raise InputError(f"{origin.source.name}: {problem}")
+            raise InputError(f"{location.source.name}: {problem}")
         name = value.get("kind") if isinstance(value, dict) else None
         if not name or not isinstance(name, str):
-            raise InputError(f"{origin.place()}: object.kind: a watch event must name a kind")
+            raise InputError(f"{location.place()}: object.kind: a watch event must name a kind")
         kind = KINDS.get(name)
         if change != "DELETED":
-            self._read(origin)
+            self._read(location)
         elif kind is None or _is_foreign(str(value.get("apiVersion") or ""), kind):
             self._skip(name)
         elif _metadata_text(value, "name"):
-            self.batch.changes.append(Deletion(name, _key_of(value, kind)))
+            self.parsed.changes.append(Deletion(name, _key_of(value, kind)))
         else:
             self._reject(name, "", "metadata.name: a name is required")
 
-    def _read_by_version(self, origin: Origin, name: str, version: str) -> None:
+    def _read_by_version(self, location: Location, name: str, version: str) -> None:
         kind = KINDS.get(name)
         if name in RETIRED and version.startswith("karpenter."):
             kind = KINDS[RETIRED[name]]
             problem = f"{name} ({excerpt(version)}) is retired; convert it to {kind.name}"
         elif kind is None or _is_foreign(version, kind):
-            return self._skip_object(origin, name, version)
+            return self._skip_object(location, name, version)
         elif version == kind.api_version:
-            return self._read_leniently(origin, kind)
+            return self._read_leniently(location, kind)
         elif version:
             problem = f"apiVersion: {excerpt(version)} is not supported; convert this {name}"
         else:
             problem = f"apiVersion: a version is required for a {name}"
-        key = _key_of(_whole(origin.text), kind)
-        return self.outdated(name, key, f"{problem} (apiVersion: {kind.api_version})", origin)
+        key = _key_of(_whole(location.text), kind)
+        return self.outdated(name, key, f"{problem} (apiVersion: {kind.api_version})", location)
 
-    def _read_leniently(self, origin: Origin, kind: Kind) -> None:
-        value = _whole(origin.text)
+    def _read_leniently(self, location: Location, kind: Kind) -> None:
+        value = _whole(location.text)
         try:
             obj, unknown = decode_leniently(value | {"apiVersion": kind.api_version}, kind.struct)
         except FieldError as error:
-            self.unreadable(kind.name, excerpt(_key_of(value, kind)), error, origin)
+            self.unreadable(kind.name, excerpt(_key_of(value, kind)), error, location)
         else:
-            self._take(obj, kind, origin, unknown)
+            self._take(obj, kind, location, unknown)
 
-    def _take(self, obj: Manifest, kind: Kind, origin: Origin, unknown: list[str]) -> None:
-        _complete_name(obj, kind, origin)
+    def _take(self, obj: Manifest, kind: Kind, location: Location, unknown: list[str]) -> None:
+        _complete_name(obj, kind, location)
         name, key = type(obj).__name__, obj.key
-        if not self.is_new(name, key, origin):
+        if not self.is_new(name, key, location):
             return
         if unknown:
-            self.batch.events += _events(name, key, [("UnknownField", each) for each in unknown])
+            self.parsed.events += _events(name, key, [("UnknownField", each) for each in unknown])
         if type(obj) is LimitRange:
             obj = with_range_defaults(obj)
-        refusal, notices = self._copies.verdict(obj) if type(obj) is Pod else verdict_on(obj)
+        refusal, warnings = self._copies.check(obj) if type(obj) is Pod else check_object(obj)
         if refusal:
             self._reject(name, key, refusal)
             return
-        if notices:
-            self.batch.events += _events(name, key, notices)
-        self.batch.changes.append(obj)
+        if warnings:
+            self.parsed.events += _events(name, key, warnings)
+        self.parsed.changes.append(obj)
 
     def _reject(self, kind: str, key: str, message: str) -> None:
-        self.batch.rejected.append(Rejection(kind, excerpt(key), message))
+        self.parsed.rejected.append(Rejection(kind, excerpt(key), message))
 
     def _skip(self, name: str) -> str:
         name = excerpt(name, 63) or NO_KIND
-        self.batch.skipped[name] = self.batch.skipped.get(name, 0) + 1
+        self.parsed.skipped[name] = self.parsed.skipped.get(name, 0) + 1
         return name
 
-    def _skip_object(self, origin: Origin, name: str, version: str) -> None:
+    def _skip_object(self, location: Location, name: str, version: str) -> None:
         name = self._skip(name)
         if name == "CapacityBuffer":
-            notice = UNSUPPORTED, "CapacityBuffers are not supported yet: no spare room is planned"
+            warning = UNSUPPORTED, "CapacityBuffers are not supported yet: no spare room is planned"
         elif near := kind_suggestion(name, version):
-            notice = "UnknownKind", f"kind: {quoted(name)} is unknown, so it is skipped{near}"
+            warning = "UnknownKind", f"kind: {quoted(name)} is unknown, so it is skipped{near}"
         else:
             return
-        value = _whole(origin.text)
+        value = _whole(location.text)
         key = "/".join(filter(None, (_metadata_text(value, f) for f in ("namespace", "name"))))
-        self.batch.events += _events(name, key, [notice])
+        self.parsed.events += _events(name, key, [warning])
 
 
 @cache
@@ -260,14 +260,14 @@ def _decoder_of(struct: type[Manifest]) -> msgspec.json.Decoder[Manifest]:
     return msgspec.json.Decoder(struct)
 
 
-def _complete_name(obj: Manifest, kind: Kind, origin: Origin) -> None:
+def _complete_name(obj: Manifest, kind: Kind, location: Location) -> None:
     """Gives a new object, which nothing else holds yet, the name that the API server would."""
     metadata = obj.metadata
     if metadata.name and bool(metadata.namespace) == kind.namespaced:
         return
     name = metadata.name
     if not name and metadata.generate_name:
-        content = msgspec.json.encode(_whole(origin.text), order="sorted")
+        content = msgspec.json.encode(_whole(location.text), order="sorted")
         name = metadata.generate_name[:58] + blake2b(content).hexdigest()[:5]
     namespace = (metadata.namespace or DEFAULT_NAMESPACE) if kind.namespaced else ""
     named = msgspec.structs.replace(metadata, name=name, namespace=namespace)
@@ -280,8 +280,8 @@ def _is_foreign(version: str, kind: Kind) -> bool:
     return "." in group and group != kind.api_version.rpartition("/")[0]
 
 
-def _events(kind: str, key: str, notices: list[tuple[str, str]]) -> Iterator[Event]:
-    return (Event(kind, excerpt(key), reason, message) for reason, message in notices)
+def _events(kind: str, key: str, warnings: list[tuple[str, str]]) -> Iterator[Event]:
+    return (Event(kind, excerpt(key), reason, message) for reason, message in warnings)
 
 
 def _whole(text: Raw | bytes) -> Any:

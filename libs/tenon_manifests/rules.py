@@ -29,17 +29,19 @@ def rules_of(
     if not (spec.affinity or spec.topology_spread_constraints or spec.node_selector):
         return _plain_rules(volume_choices, spec.tolerations, ports)
     choices: list[NodeChoice] = [(equalities(spec.node_selector),)] if spec.node_selector else []
-    attracted: tuple[AffinityTerm, ...] = ()
-    repelled: tuple[AffinityTerm, ...] = ()
+    required_affinity: tuple[AffinityTerm, ...] = ()
+    required_anti_affinity: tuple[AffinityTerm, ...] = ()
     spreads: list[Spread] = []
     preferences: list[Preference] = []
     if affinity := spec.affinity:
         if affinity.node_affinity and affinity.node_affinity.required:
             choices.append(node_choice_of(affinity.node_affinity.required))
         if terms := affinity.pod_affinity:
-            attracted = tuple(_term(each, namespace, labels) for each in terms.required)
+            required_affinity = tuple(_term(each, namespace, labels) for each in terms.required)
         if terms := affinity.pod_anti_affinity:
-            repelled = tuple(_term(each, namespace, labels) for each in terms.required)
+            required_anti_affinity = tuple(
+                _term(each, namespace, labels) for each in terms.required
+            )
         preferences += _preferences(affinity, namespace, labels)
     for each in spec.topology_spread_constraints:
         spread = _spread(each, namespace, labels)
@@ -52,25 +54,25 @@ def rules_of(
         volume_choices=volume_choices,
         tolerations=_tolerations(spec.tolerations),
         ports=ports,
-        affinity=attracted,
-        anti_affinity=repelled,
+        affinity=required_affinity,
+        anti_affinity=required_anti_affinity,
         spreads=tuple(spreads),
         preferences=tuple(preferences),
     )
 
 
 def host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
-    """The ports that are held for as long as the pod runs."""
+    """The ports that are ports for as long as the pod runs."""
     containers = spec.containers
     if spec.init_containers:
         containers += tuple(filter(is_sidecar, spec.init_containers))
-    held = [
+    ports = [
         HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
         for container in containers
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     ]
-    return tuple(sorted(set(held))) if held else ()
+    return tuple(sorted(set(ports))) if ports else ()
 
 
 @lru_cache(maxsize=1024)

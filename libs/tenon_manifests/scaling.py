@@ -15,7 +15,7 @@ from tenon_manifests.objects.workloads import Job, JobStatus, Workload
 def scaled(objects: Objects, sizes: Mapping[str, int]) -> Objects:
     """`sizes` is by `[KIND/][NAMESPACE/]NAME`. A smaller workload loses its waiting pods first."""
     by_name = {owner_name(each): each for kind in WORKLOAD_KINDS for each in objects[kind].values()}
-    result = {kind: dict(held) for kind, held in objects.items()}
+    result = {kind: dict(by_key) for kind, by_key in objects.items()}
     for name, size in sizes.items():
         owner = _find(name, by_name)
         workload = by_name[owner]

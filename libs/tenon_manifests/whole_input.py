@@ -10,57 +10,57 @@ import msgspec
 from tenon_manifests.errors import FieldError, FieldPath, InputError, TooLarge, excerpt
 from tenon_manifests.expansion import TooManyPods
 from tenon_manifests.kinds import WORKLOAD_KINDS
-from tenon_manifests.reader import Origin, Reader
+from tenon_manifests.reader import Location, ObjectReader
 from tenon_model.plan import Rejection
 
 _MOST_PLACES = 20
 _BYTES_READ_AGAIN = 8 * 2**20  # Finding a line means parsing its file again.
 
 
-class WholeInput(Reader):
+class WholeInputReader(ObjectReader):
     """A wrong type, or two different objects of one name, make the input unusable."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.origins: dict[tuple[str, str], Origin] = {}
-        self._outdated: dict[tuple[str, str], Origin] = {}
+        self.locations: dict[tuple[str, str], Location] = {}
+        self._outdated: dict[tuple[str, str], Location] = {}
 
-    def is_new(self, kind: str, key: str, origin: Origin) -> bool:
-        first = self.origins.setdefault((kind, key), origin)
-        if first is origin or not key.rpartition("/")[2]:
+    def is_new(self, kind: str, key: str, location: Location) -> bool:
+        first = self.locations.setdefault((kind, key), location)
+        if first is location or not key.rpartition("/")[2]:
             return True
-        if _content(first) != _content(origin):
+        if _content(first) != _content(location):
             clash = f"{kind} {excerpt(key)} differs from the one at {first.place()}"
-            raise InputError(f"{origin.place()}: {clash}; keep one, or rename one")
+            raise InputError(f"{location.place()}: {clash}; keep one, or rename one")
         return False
 
-    def unreadable(self, kind: str, key: str, error: FieldError, origin: Origin) -> None:
-        raise InputError(f"{origin.place(error.path)}: {kind} {key}: {error}") from error
+    def unreadable(self, kind: str, key: str, error: FieldError, location: Location) -> None:
+        raise InputError(f"{location.place(error.path)}: {kind} {key}: {error}") from error
 
-    def outdated(self, kind: str, key: str, message: str, origin: Origin) -> None:
-        super().outdated(kind, key, message, origin)
-        self._outdated[kind, excerpt(key)] = origin
+    def outdated(self, kind: str, key: str, message: str, location: Location) -> None:
+        super().outdated(kind, key, message, location)
+        self._outdated[kind, excerpt(key)] = location
 
     def located(self, error: TooManyPods) -> TooLarge:
-        origin = error.largest and self.origins.get((error.largest.kind, error.largest.key))
-        return TooLarge(f"{origin.place(('spec', 'replicas'))}: {error}") if origin else error
+        location = error.largest and self.locations.get((error.largest.kind, error.largest.key))
+        return TooLarge(f"{location.place(('spec', 'replicas'))}: {error}") if location else error
 
     def places(self, rejected: Iterable[Rejection]) -> list[str]:
         """`file:line: Kind name: field` for the first few. A replica points at its workload."""
         found: dict[tuple[str, str], str] = {}
         unspent = _BYTES_READ_AGAIN
-        origins = ChainMap(self._outdated, self.origins)
+        locations = ChainMap(self._outdated, self.locations)
         for each in rejected:
             prefix = each.name.rpartition("-")[0]
             makers = [(kind, prefix) for kind in WORKLOAD_KINDS if each.kind == "Pod"]
-            name = next(filter(origins.__contains__, [(each.kind, each.name), *makers]), None)
+            name = next(filter(locations.__contains__, [(each.kind, each.name), *makers]), None)
             if name is None or name in found:
                 continue
-            origin, field = origins[name], _leading_field(each.message)
+            location, field = locations[name], _leading_field(each.message)
             if name != (each.kind, each.name):
                 field = f"spec.template.{field or 'spec'}"
-            unspent -= len(origin.source)
-            place = origin.place(_steps(field)) if unspent >= 0 else origin.source.name
+            unspent -= len(location.source)
+            place = location.place(_steps(field)) if unspent >= 0 else location.source.name
             found[name] = ": ".join(filter(None, (place, " ".join(name), field)))
             if len(found) == _MOST_PLACES:
                 break
@@ -77,8 +77,8 @@ def _steps(field: str) -> FieldPath:
     return tuple(int(index) if index else name for index, name in steps)
 
 
-def _content(origin: Origin) -> dict[str, Any]:
+def _content(location: Location) -> dict[str, Any]:
     """The whole object, but for what only spells out its identity."""
-    value: dict[str, Any] = msgspec.json.decode(origin.text)
+    value: dict[str, Any] = msgspec.json.decode(location.text)
     metadata = value["metadata"] | {"namespace": None}
     return value | {"apiVersion": None, "kind": None, "metadata": metadata}

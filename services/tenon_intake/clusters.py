@@ -20,7 +20,7 @@ from tenon_state.view import View
 
 _ANSWERABLE_NAME = re.compile(r"[!-)+-=?-~]{1,253}")  # Printable ASCII, less `*` and `>`.
 _REFUSING_SECONDS = 0.2  # Leases are renewed in the same round, and must not wait long.
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _log = structlog.get_logger()
 
 
@@ -46,7 +46,7 @@ class Clusters:
         self._strays = workloads.StrayEvents(bus)
         self._creating = asyncio.Lock()
         self._known: set[str] = set()
-        self._look_at = 0.0
+        self._poll_at = 0.0
 
     async def index(self, default: str, _: web.Request) -> web.Response:
         names = sorted(await self._bus.clusters() | {default})
@@ -67,13 +67,13 @@ class Clusters:
             await self._refuse(refused)
         return names
 
-    async def _refuse(self, whys: dict[str, str]) -> None:
-        discarded = await self._strays.discard(whys, _REFUSING_SECONDS)
+    async def _refuse(self, causes: dict[str, str]) -> None:
+        discarded = await self._strays.discard(causes, _REFUSING_SECONDS)
         for name, count in discarded.items():
-            _log.warning("refused workload events", count=count, cause=whys[name])
+            _log.warning("refused workload events", count=count, cause=causes[name])
             if _ANSWERABLE_NAME.fullmatch(name):
                 now = timestamp(time())
-                refusal = EventMessage("WorkloadEvent", name, "Rejected", whys[name], now)
+                refusal = EventMessage("WorkloadEvent", name, "Rejected", causes[name], now)
                 await outgoing.publish(self._bus, name, [refusal])
 
     def _too_many(self) -> str:
@@ -94,9 +94,9 @@ class Clusters:
     async def awaited(self, name: str) -> LiveView:
         """The cluster's view, once somebody else has brought it into being."""
         while name not in self._known or (following := await self.existing(name)) is None:
-            await asyncio.sleep(_LOOK_SECONDS)
-            if monotonic() >= self._look_at:  # One look serves all who wait.
-                self._look_at = monotonic() + _LOOK_SECONDS
+            await asyncio.sleep(_POLL_SECONDS)
+            if monotonic() >= self._poll_at:  # One look serves all who wait.
+                self._poll_at = monotonic() + _POLL_SECONDS
                 self._known = await self._bus.clusters()
         return following
 

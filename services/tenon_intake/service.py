@@ -11,7 +11,7 @@ from tenon_bus.connection import BUS_ERRORS, Bus
 from tenon_bus.log_reader import LogLost, NewerFormat
 from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.controls import taking_controls
-from tenon_intake.admission.crashes import Attempts
+from tenon_intake.admission.crashes import CrashCounter
 from tenon_intake.clusters import Clusters
 from tenon_intake.kubernetes.following import follow_kubernetes
 from tenon_intake.kubernetes.shadowing import shadow_report
@@ -24,7 +24,7 @@ from tenon_intake.routes.overview import OverviewRoutes
 from tenon_intake.routes.placements import PlacementRoutes
 from tenon_intake.routes.sim import SimRoutes
 from tenon_intake.routes.streaming import Watches
-from tenon_intake.routes.what_if import WhatIf
+from tenon_intake.routes.what_if import WhatIfRoutes
 from tenon_intake.schemas.routes import schema_routes
 from tenon_runtime.http import Refusal
 from tenon_runtime.kubernetes import check_kubernetes
@@ -44,30 +44,30 @@ class IntakeService(Service):
     def __init__(self, settings: Settings, bus: Bus, views: Views) -> None:
         super().__init__(settings, bus, views)
         self._clusters = Clusters(bus, views, settings.max_clusters)
-        self._what_if = WhatIf(settings, self._clusters)
-        self._attempts = Attempts()
+        self._what_if = WhatIfRoutes(settings, self._clusters)
+        self._crashes = CrashCounter()
         check_kubernetes(settings)
 
     async def clusters(self) -> set[str]:
-        return await self._clusters.wanted() | {self._home}
+        return await self._clusters.wanted() | {self._main_cluster}
 
     @property
-    def _home(self) -> str:
+    def _main_cluster(self) -> str:
         """The cluster that must work for the system to be ready."""
         return self.settings.cluster if self.settings.has_kubernetes else subjects.DEFAULT_CLUSTER
 
     async def lead(self, term: Term[ObjectRecord]) -> None:
-        measure(term, with_karpenter_names=term.cluster == self._home)
+        measure(term, with_karpenter_names=term.cluster == self._main_cluster)
         async with taking_controls(term):
             await self._take_objects(term)
 
     async def _take_objects(self, term: Term[ObjectRecord]) -> None:
         settings = self.settings
         if settings.has_api_server(term.cluster):
-            await follow_kubernetes(term, settings, self._attempts)
+            await follow_kubernetes(term, settings, self._crashes)
             return
-        consumer = Consumer(term, self._attempts)
-        await consumer.found(with_default_pool=not (settings.empty or settings.has_kubernetes))
+        consumer = Consumer(term, self._crashes)
+        await consumer.initialize(with_default_pool=not (settings.empty or settings.has_kubernetes))
         await self.bus.client.publish(subjects.NUDGE)
         await term.working()
         await consumer.run()
@@ -75,7 +75,7 @@ class IntakeService(Service):
     async def unready(self) -> str | None:
         if self.settings.ready_when == "service":
             return None
-        cluster = self._home
+        cluster = self._main_cluster
         answers = await asyncio.gather(
             *(self.bus.answers(subjects.leader(s, cluster)) for s in SERVICES)
         )
@@ -122,7 +122,9 @@ class IntakeService(Service):
         return [
             *DashboardRoutes(self.settings).routes(),
             *schema_routes(with_simulator=self.settings.cloud == "sim"),
-            web.get("/v1/clusters", self._needing_nats(partial(clusters.index, self._home))),
+            web.get(
+                "/v1/clusters", self._needing_nats(partial(clusters.index, self._main_cluster))
+            ),
             *(
                 web.route(method, f"/v1/clusters/{{cluster}}/{path}", self._needing_nats(handler))
                 for method, path, handler in table

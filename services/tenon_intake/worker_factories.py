@@ -6,10 +6,10 @@ Each import is inside its function, so that only the worker process loads the so
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tenon_intake.what_if.planning import Planner
+    from tenon_intake.what_if.planning import WhatIfPlanner
 
 
-def what_if_planner() -> "Planner":
-    from tenon_intake.what_if.planning import Planner
+def what_if_planner() -> "WhatIfPlanner":
+    from tenon_intake.what_if.planning import WhatIfPlanner
 
-    return Planner()
+    return WhatIfPlanner()

@@ -20,7 +20,7 @@ from tenon_cloud.sim.state import Books
 from tenon_disruption.service import DisruptionService, disrupt
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
-from tenon_intake.admission.staging import Draft
+from tenon_intake.admission.staging import StagedObjects
 from tenon_intake.reports.nodes import explain_node
 from tenon_launcher.service import LauncherService, work
 from tenon_orchestrator.bus import BusOrchestrator
@@ -84,7 +84,7 @@ class World:
         self.events = []
         self._ledger = _Ledger(self.referee)
         self.books = self._ledger.books
-        self._draft = Draft(self.view.objects)
+        self._draft = StagedObjects(self.view.objects)
         self._admitter = Admitter(self._draft)
         self._leaders = {}
         self.logs.after_folding.append(self._hear)

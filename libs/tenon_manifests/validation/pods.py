@@ -142,8 +142,8 @@ def _affinity_problems(at: str, affinity: Affinity, labels: Labels) -> Problems:
             yield from node_term_problems(f"{here}.preference", each.preference, any_values=True)
     if affinity.pod_affinity:
         yield from _pod_affinity_problems(f"{at}.podAffinity", affinity.pod_affinity, labels)
-    if repelled := affinity.pod_anti_affinity:
-        yield from _pod_affinity_problems(f"{at}.podAntiAffinity", repelled, labels)
+    if anti_affinity := affinity.pod_anti_affinity:
+        yield from _pod_affinity_problems(f"{at}.podAntiAffinity", anti_affinity, labels)
 
 
 def _pod_affinity_problems(at: str, affinity: PodAffinity, labels: Labels) -> Problems:

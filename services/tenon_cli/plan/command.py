@@ -20,7 +20,7 @@ from tenon_model.plan import Effort, SolveOptions
 if TYPE_CHECKING:
     from tenon_model.report import PlanReport
 
-_PATIENCE_SECONDS = 1.0
+_SPINNER_DELAY_SECONDS = 1.0
 _EXAMPLES = """\b
 Examples:
   tenon plan -f deploy/examples/web.yaml
@@ -143,19 +143,27 @@ def plan(
     from tenon_manifests.gc_pause import collector_paused
 
     with collector_paused(), _progress() as working_on:
-        from tenon_cli.plan.inputs import Case, Cases, print_baseline_notes, print_notes
+        from tenon_cli.plan.inputs import (
+            Scenario,
+            ScenarioReader,
+            print_baseline_notes,
+            print_notes,
+        )
         from tenon_manifests.errors import InputError
         from tenon_manifests.files import sources_in
         from tenon_solver.report.comparison import PricedFleet, change_between
         from tenon_solver.report.plan_report import plan_report
 
         try:
-            cases, sources = Cases(catalog, region, kubeconfig, context), list(sources_in(paths))
-            loaded, snapshot = cases.read(sources, scale, without_zone)
-            old = cases.baseline(baseline) if baseline else None
+            scenarios, sources = (
+                ScenarioReader(catalog, region, kubeconfig, context),
+                list(sources_in(paths)),
+            )
+            loaded, snapshot = scenarios.read(sources, scale, without_zone)
+            old = scenarios.baseline(baseline) if baseline else None
             as_it_is = snapshot
-            if (scale or without_zone) and not isinstance(old, Case):
-                unchanged = cases.read(sources)
+            if (scale or without_zone) and not isinstance(old, Scenario):
+                unchanged = scenarios.read(sources)
                 old, as_it_is = old or unchanged, unchanged.snapshot
         except InputError as error:
             raise Unusable(str(error)) from None
@@ -173,12 +181,14 @@ def plan(
         if old:
             working_on("Planning the baseline")
             before = (
-                (old.snapshot, solved(old.snapshot)) if isinstance(old, Case) else (as_it_is, old)
+                (old.snapshot, solved(old.snapshot))
+                if isinstance(old, Scenario)
+                else (as_it_is, old)
             )
             report.change = change_between(PricedFleet(*before), PricedFleet(snapshot, report))
         gc.freeze()  # Or the first collection would walk all that was just built.
     print_notes(loaded, snapshot.pending)
-    if baseline and isinstance(old, Case):
+    if baseline and isinstance(old, Scenario):
         print_baseline_notes(old.loaded, loaded)
     overspent = _overspent(report, max_price)
     _print(report, output, overspent)
@@ -204,7 +214,7 @@ def _progress() -> Iterator[Callable[[str], None]]:
     from rich.console import Console
 
     status = Console(stderr=True).status("Reading manifests")
-    timer = Timer(_PATIENCE_SECONDS, status.start)
+    timer = Timer(_SPINNER_DELAY_SECONDS, status.start)
     timer.start()
     try:
         yield status.update

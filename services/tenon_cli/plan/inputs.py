@@ -12,7 +12,7 @@ from tenon_manifests.documents import Source
 from tenon_manifests.errors import InputError, excerpt
 from tenon_manifests.files import sources_in
 from tenon_manifests.kinds import Manifest
-from tenon_manifests.load import Loaded, load_sources
+from tenon_manifests.load import LoadedInput, load_sources
 from tenon_model.catalog import Catalog
 from tenon_model.node_class import NodeClass
 from tenon_model.plan import Rejection
@@ -25,12 +25,12 @@ from tenon_solver.report.outage import without_zones, zones_of
 _OPENS_AS_A_PLAN = re.compile(rb'\s*\{?\s*"?nodeClaims"?:')
 
 
-class Case(NamedTuple):
-    loaded: Loaded
+class Scenario(NamedTuple):
+    loaded: LoadedInput
     snapshot: Snapshot
 
 
-class Cases:
+class ScenarioReader:
     """Reads the catalog and the live cluster once for all. Everything raises `InputError`."""
 
     def __init__(
@@ -46,13 +46,13 @@ class Cases:
 
     def read(
         self, sources: Sequence[Source], scale: Mapping[str, int] = {}, zones: Sequence[str] = ()
-    ) -> Case:
+    ) -> Scenario:
         loaded = load_sources(sources, over=self._live, scale=scale)
         loaded = msgspec.structs.replace(loaded, rejected=self._live_rejected + loaded.rejected)
         snapshot = loaded.snapshot(self._catalog_for)
-        return Case(loaded, _less(snapshot, zones) if zones else snapshot)
+        return Scenario(loaded, _without_zones(snapshot, zones) if zones else snapshot)
 
-    def baseline(self, paths: Sequence[str]) -> Case | PlanReport:
+    def baseline(self, paths: Sequence[str]) -> Scenario | PlanReport:
         """Manifests, or what an earlier `tenon plan` printed."""
         sources = list(sources_in(paths))
         if len(sources) != 1 or not sources[0].opens_with(_OPENS_AS_A_PLAN):
@@ -63,7 +63,7 @@ class Cases:
             raise InputError(f"{sources[0].name}: not a whole plan: {error}") from error
 
 
-def print_notes(loaded: Loaded, pending: Sequence[PodGroup]) -> None:
+def print_notes(loaded: LoadedInput, pending: Sequence[PodGroup]) -> None:
     if loaded.is_empty:
         note("note: the input holds no objects")
     if loaded.uses_default_pool:
@@ -81,7 +81,7 @@ def print_notes(loaded: Loaded, pending: Sequence[PodGroup]) -> None:
         note(f"rejected: {place}")
 
 
-def print_baseline_notes(baseline: Loaded, loaded: Loaded) -> None:
+def print_baseline_notes(baseline: LoadedInput, loaded: LoadedInput) -> None:
     """What could make the comparison mislead."""
     if baseline.is_empty:
         note("note: the baseline holds no objects")
@@ -95,7 +95,7 @@ def _asks_nothing(group: PodGroup) -> bool:
     return not any(map(group.shape.requests.get, (CPU, MEMORY)))
 
 
-def _less(snapshot: Snapshot, zones: Sequence[str]) -> Snapshot:
+def _without_zones(snapshot: Snapshot, zones: Sequence[str]) -> Snapshot:
     known = zones_of(snapshot)
     for zone in zones:
         if zone not in known:

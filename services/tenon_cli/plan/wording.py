@@ -31,7 +31,7 @@ def node_table(claims: Sequence[ClaimReport], pods: Counter[str]) -> Table:
             *_totals([c], pods),
             len(c.instance_type_options),
         ]
-        for c in _dearest_first(claims)
+        for c in _costliest_first(claims)
     ]
     return Table(headers, rows)
 
@@ -39,7 +39,7 @@ def node_table(claims: Sequence[ClaimReport], pods: Counter[str]) -> Table:
 def type_table(claims: Sequence[ClaimReport], pods: Counter[str]) -> Table:
     """A row for each type in each pool."""
     groups: dict[tuple[str, str, str], list[ClaimReport]] = defaultdict(list)
-    for each in _dearest_first(claims):
+    for each in _costliest_first(claims):
         groups[each.node_pool, each.instance_type, each.capacity_type].append(each)
     headers = ["NODES", "POOL", "TYPE", "ZONES", "CAPACITY", "$/HOUR", "PODS", "CPU", "MEMORY"]
     rows = [
@@ -48,10 +48,10 @@ def type_table(claims: Sequence[ClaimReport], pods: Counter[str]) -> Table:
             pool,
             kind,
             ",".join(sorted({c.zone for c in group})),
-            sale,
+            capacity_type,
             *_totals(group, pods),
         ]
-        for (pool, kind, sale), group in groups.items()
+        for (pool, kind, capacity_type), group in groups.items()
     ]
     return Table(headers, rows)
 
@@ -154,7 +154,7 @@ def summary_lines(report: PlanReport, quote: Callable[[str], str] = printable) -
         yield f"Prices are from a snapshot dated {quote(summary.prices_dated)}{estimated}."
 
 
-def _dearest_first(claims: Sequence[ClaimReport]) -> list[ClaimReport]:
+def _costliest_first(claims: Sequence[ClaimReport]) -> list[ClaimReport]:
     return sorted(claims, key=lambda c: (c.node_pool, -c.price_per_hour, c.zone))
 
 

@@ -8,7 +8,7 @@ from tenon_cli.remote.client import Json, Server, server_options
 from tenon_cli.remote.completion import namespace_option
 from tenon_cli.remote.manifest_files import as_list, files_option, read_files
 from tenon_cli.terminal import note, output_option, print_document
-from tenon_manifests.reader import Batch, Deletion
+from tenon_manifests.reader import Deletion, ParsedInput
 from tenon_model.text import printable
 
 
@@ -30,23 +30,23 @@ def apply(server: Server, paths: tuple[str, ...], namespace: str | None, output:
     """
     if not paths:
         raise click.UsageError("give the manifests with -f PATH")
-    batch, documents = read_files(paths, namespace)
+    parsed, documents = read_files(paths, namespace)
     answer = server.request("POST", ["apply"], as_list(documents))
-    for event in batch.events:
+    for event in parsed.events:
         note(f"Warning: {event.kind} {event.name}: {event.message}")
     if output in ("json", "yaml"):
         print_document(answer, output)
     else:
-        _print_outcome(batch, answer["rejected"])
+        _print_outcome(parsed, answer["rejected"])
     if answer["rejected"]:
         sys.exit(1)
 
 
-def _print_outcome(batch: Batch, rejected: list[Json]) -> None:
+def _print_outcome(parsed: ParsedInput, rejected: list[Json]) -> None:
     refused = {(each["kind"], each["name"]) for each in rejected}
     lines = [
         f"{change.kind} {change.key} {'deleted' if isinstance(change, Deletion) else 'applied'}"
-        for change in batch.changes
+        for change in parsed.changes
         if (change.kind, change.key) not in refused
     ]
     if lines:

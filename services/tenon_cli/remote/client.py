@@ -49,10 +49,10 @@ class Server:
     """One cluster of a running Tenon. A path is a list of segments below the cluster's own."""
 
     def __init__(
-        self, url: SplitResult, cluster: str, token: str | None, patience: float = _ANSWER_SECONDS
+        self, url: SplitResult, cluster: str, token: str | None, timeout: float = _ANSWER_SECONDS
     ) -> None:
         self.cluster = cluster
-        self._url, self._token, self._patience = url, token, patience
+        self._url, self._token, self._timeout = url, token, timeout
 
     def items(
         self, kind: str, namespace: str | None = None, selector: str | None = None
@@ -91,7 +91,7 @@ class Server:
         headers = {"Content-Type": "application/json"} if body else {}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
-        with closing(self._connect(None if "watch" in query else self._patience)) as connection:
+        with closing(self._connect(None if "watch" in query else self._timeout)) as connection:
             try:
                 connection.request(method, target, body, headers)
                 response = connection.getresponse()
@@ -110,7 +110,7 @@ class Server:
         secure = self._url.scheme == "https"
         kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
         try:
-            connection = kind(self._url.netloc, timeout=min(_CONNECT_SECONDS, self._patience))
+            connection = kind(self._url.netloc, timeout=min(_CONNECT_SECONDS, self._timeout))
             connection.connect()
         except (OSError, UnicodeError, http.client.InvalidURL) as error:
             raise Failure(

@@ -49,7 +49,7 @@ def _move_row(move: Json) -> list[object]:
     return [nodes, move["reason"], replacements, move["evictions"], dollars(move["savingsPerHour"])]
 
 
-OVERVIEWS: dict[str, Callable[[Json], None]] = {
+CLUSTER_REPORTS: dict[str, Callable[[Json], None]] = {
     "disruptions": _print_disruptions,
     "shadow": _print_shadow,
 }

@@ -11,7 +11,7 @@ from tenon_cli.terminal import Command, Failure
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 _MOST_WORDS = 1000
 
 
@@ -91,4 +91,4 @@ def _server(context: click.Context) -> Server:
     given = context.params
     if not (given.get("server") and given.get("cluster")):
         raise Failure("--server or --cluster is unusable")
-    return Server(given["server"], given["cluster"], given.get("token"), _PATIENCE_SECONDS)
+    return Server(given["server"], given["cluster"], given.get("token"), _TIMEOUT_SECONDS)

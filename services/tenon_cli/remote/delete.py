@@ -103,7 +103,7 @@ def _named(word: str, names: Sequence[str], namespace: str) -> list[Target]:
 
 def _in_files(paths: Sequence[str], namespace: str | None) -> list[Target]:
     """Objects that would now be rejected count too: an earlier version may be stored."""
-    batch = read_files(paths, namespace).batch
-    targets = [Target(change.kind, change.key) for change in batch.changes]
-    targets += [Target(each.kind, each.name) for each in batch.rejected if each.kind in KINDS]
+    parsed = read_files(paths, namespace).parsed
+    targets = [Target(change.kind, change.key) for change in parsed.changes]
+    targets += [Target(each.kind, each.name) for each in parsed.rejected if each.kind in KINDS]
     return [target for target in dict.fromkeys(targets) if target.key.rpartition("/")[2]]

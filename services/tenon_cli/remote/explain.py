@@ -66,11 +66,11 @@ def _print(answer: Json, facts: Callable[[Json], Json], output: str) -> None:
             click.echo(f"{title + ':':<10} {coloured(cell(value))}")
 
 
-def _machine(answer: Json) -> str:
-    machine = [answer.get(key) for key in ("instanceType", "zone", "capacityType")]
+def _instance(answer: Json) -> str:
+    facts = [answer.get(key) for key in ("instanceType", "zone", "capacityType")]
     if price := answer.get("pricePerHour"):
-        machine.append(f"${dollars(price)} an hour")
-    return ", ".join(filter(None, machine))
+        facts.append(f"${dollars(price)} an hour")
+    return ", ".join(filter(None, facts))
 
 
 def _node_facts(answer: Json) -> Json:
@@ -79,7 +79,7 @@ def _node_facts(answer: Json) -> Json:
         "Name": answer.get("nodeName"),
         "Phase": answer["phase"],
         "Pool": answer.get("nodePool"),
-        "Instance": _machine(answer),
+        "Instance": _instance(answer),
         "Note": answer.get("priceNote"),
         "Pods": str(answer["pods"]),
         "Bought": answer["bought"],
@@ -98,7 +98,7 @@ def _pod_facts(answer: Json) -> Json:
         "Status": answer["status"],
         "Node": answer.get("node"),
         "Pool": answer.get("nodePool"),
-        "Instance": _machine(answer),
+        "Instance": _instance(answer),
         "Note": answer.get("priceNote"),
         "Reason": answer.get("reason"),
         "Why": answer["message"],

@@ -4,13 +4,13 @@ import click
 
 from tenon_cli.remote import completion, listings
 from tenon_cli.remote.client import Json, NotFound, Server, full_kind, server_options
-from tenon_cli.remote.cluster_reports import OVERVIEWS
+from tenon_cli.remote.cluster_reports import CLUSTER_REPORTS
 from tenon_cli.remote.watch import follow
 from tenon_cli.terminal import note, output_option, print_document
 
 
 @click.command()
-@click.argument("kind", shell_complete=completion.kinds(*OVERVIEWS))
+@click.argument("kind", shell_complete=completion.kinds(*CLUSTER_REPORTS))
 @click.argument("name", required=False, shell_complete=completion.names())
 @completion.namespace_option(default="default")
 @click.option("-A", "--all-namespaces", is_flag=True, help="List every namespace.")
@@ -49,12 +49,12 @@ def get(
     kind, within = full_kind(kind), None if all_namespaces else namespace
     if watch:
         return follow(server, kind, within, selector, output)
-    if kind in OVERVIEWS:
+    if kind in CLUSTER_REPORTS:
         if name or selector:
             raise click.UsageError(f"`get {kind}` takes no NAME or --selector")
         answer = server.get([kind])
         is_document = output in ("json", "yaml")
-        return print_document(answer, output) if is_document else OVERVIEWS[kind](answer)
+        return print_document(answer, output) if is_document else CLUSTER_REPORTS[kind](answer)
     items = [_one(server, kind, name, namespace)] if name else server.items(kind, within, selector)
     if output in ("json", "yaml"):
         print_document(items[0] if name else {"items": items}, output)

@@ -10,11 +10,11 @@ from tenon_cli.terminal import ANY_PATH, Unusable, note
 from tenon_manifests.errors import InputError
 from tenon_manifests.files import sources_in
 from tenon_manifests.kinds import KINDS
-from tenon_manifests.reader import Batch, Reader, read_event
+from tenon_manifests.reader import ObjectReader, ParsedInput, read_event
 
 
 class Files(NamedTuple):
-    batch: Batch
+    parsed: ParsedInput
     documents: list[bytes]  # Each as JSON, with nothing left out.
 
 
@@ -24,21 +24,21 @@ def as_list(documents: Sequence[bytes]) -> bytes:
 
 def read_files(paths: Sequence[str], namespace: str | None = None) -> Files:
     """With a namespace, objects that name none are put in it, and those of another are refused."""
-    reader, documents = Reader(), []
+    reader, documents = ObjectReader(), []
     try:
         for source in sources_in(paths):
             reader.read(source)
             documents += source.documents()
     except InputError as error:
         raise Unusable(str(error)) from error
-    batch = reader.batch
-    if batch.skipped:
-        counts = ", ".join(f"{count} {kind}" for kind, count in batch.skipped.items())
+    parsed = reader.parsed
+    if parsed.skipped:
+        counts = ", ".join(f"{count} {kind}" for kind, count in parsed.skipped.items())
         note(f"Skipped kinds that do not affect nodes: {counts}.")
-    if not (batch.changes or batch.rejected or batch.skipped):
+    if not (parsed.changes or parsed.rejected or parsed.skipped):
         raise Unusable(f"there are no objects in {', '.join(paths)}")
     if not namespace:
-        return Files(batch, documents)
+        return Files(parsed, documents)
     documents = [json.dumps(_within(namespace, json.loads(each))).encode() for each in documents]
     try:
         return Files(read_event(as_list(documents), "the files"), documents)

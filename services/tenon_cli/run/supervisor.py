@@ -17,9 +17,9 @@ from tenon_runtime.settings import StartRefused
 _GRACE_SECONDS = 8.0
 _BACKOFF = Backoff(0.1, 5.0)
 
-# The keeper leads the children's process group and reads a pipe that only the supervisor holds.
-# However the supervisor ends, SIGKILL included, the pipe closes and the keeper ends the group.
-_KEEPER = "trap '' TERM INT HUP; read -r _; kill -TERM 0; sleep 2; kill -KILL 0"
+# The watchdog leads the children's process group and reads a pipe that only the supervisor holds.
+# However the supervisor ends, SIGKILL included, the pipe closes and the watchdog ends the group.
+_WATCHDOG = "trap '' TERM INT HUP; read -r _; kill -TERM 0; sleep 2; kill -KILL 0"
 
 _log = structlog.get_logger()
 
@@ -43,8 +43,8 @@ async def supervise(
     A child that gives up before `ready` has returned would do so again, so that ends the start.
     """
     stop = stop_signal()
-    keeper = await asyncio.create_subprocess_exec(
-        *("/bin/sh", "-c", _KEEPER),
+    watchdog = await asyncio.create_subprocess_exec(
+        *("/bin/sh", "-c", _WATCHDOG),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.DEVNULL,
@@ -54,7 +54,8 @@ async def supervise(
         async with asyncio.TaskGroup() as group:
             starting = group.create_task(ready())
             tasks = [
-                group.create_task(_keep(each, keeper.pid, starting)) for each in (*base, *services)
+                group.create_task(_keep_running(each, watchdog.pid, starting))
+                for each in (*base, *services)
             ]
             await stop.wait()
             for task in (starting, *tasks):
@@ -65,11 +66,11 @@ async def supervise(
         await asyncio.gather(*map(_stop, services))
         await asyncio.gather(*map(_stop, base))
         with suppress(ProcessLookupError):
-            os.killpg(keeper.pid, signal.SIGKILL)
-        await keeper.communicate()
+            os.killpg(watchdog.pid, signal.SIGKILL)
+        await watchdog.communicate()
 
 
-async def _keep(child: Child, group: int, starting: asyncio.Task[None]) -> None:
+async def _keep_running(child: Child, group: int, starting: asyncio.Task[None]) -> None:
     delay = _BACKOFF.shortest
     while True:
         began = monotonic()

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from tenon_intake.admission import external_nodes
-from tenon_intake.admission.pods import GivenPods
-from tenon_intake.admission.replicas import Replicas, settling_order
-from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
+from tenon_intake.admission.pods import PodAdmitter
+from tenon_intake.admission.replicas import WorkloadController, reconcile_order
+from tenon_intake.admission.staging import StagedObjects, body_of, digest, manifest_of
 from tenon_intake.admission.user_data import unhidden
-from tenon_manifests.admission import Admission
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import Refused
 from tenon_manifests.kinds import Manifest
@@ -34,13 +34,15 @@ def in_order(changes: list[Change]) -> list[Change]:
 
 
 class Admitter:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        stored = draft.objects.stored
-        held = (each for kind in Admission.KINDS for each in stored.get(kind, {}).values())
-        self._rules = Admission(map(manifest_of, held))
-        self._pods = GivenPods(draft, self._rules)
-        self._replicas = Replicas(draft, self._rules)
+    def __init__(self, staged: StagedObjects) -> None:
+        self._staged = staged
+        stored = staged.objects.stored
+        existing = (
+            each for kind in AdmissionControl.KINDS for each in stored.get(kind, {}).values()
+        )
+        self._control = AdmissionControl(map(manifest_of, existing))
+        self._pods = PodAdmitter(staged, self._control)
+        self._replicas = WorkloadController(staged, self._control)
         self._mounting: dict[str, set[tuple[str, str]]] = {}  # Kinds and keys, by namespace.
         for of_kind in stored.values():
             for each in of_kind.values():
@@ -64,26 +66,26 @@ class Admitter:
                 self._note_mounts(change.kind, change.key)
         accepted = len(changes) - len(rejected)
         if names := {each.key for each in changes if each.kind in external_nodes.KINDS}:
-            external_nodes.rejoin(self._draft, names)
+            external_nodes.rejoin(self._staged, names)
         owners.discard("")
         for workload in self._workloads(owners) if owners else ():
             checkpoint()
             try:
-                self._replicas.settle(workload)
+                self._replicas.reconcile(workload)
             except Refused as refusal:
                 rejected.append(Rejection(workload.kind, workload.key, str(refusal)))
         return accepted, rejected
 
     def check_encodable(self) -> None:
-        self._draft.check_encodable()
+        self._staged.check_encodable()
 
-    def follow_storage(self) -> None:
+    def refresh_volumes(self) -> None:
         """Reshapes the pods whose volumes may have changed. Once a commit is often enough."""
         namespaces, self._storage_changed_in = self._storage_changed_in, set()
         for namespace in list(self._mounting) if "" in namespaces else namespaces:
             for kind, key in sorted(self._mounting.get(namespace, ())):
                 checkpoint()
-                stored = self._draft.objects.get(kind, key)
+                stored = self._staged.objects.get(kind, key)
                 manifest = manifest_of(stored) if stored else None
                 if isinstance(manifest, Pod):
                     self._pods.reshape(manifest)
@@ -98,20 +100,20 @@ class Admitter:
             self._replicas.put(manifest)
             return {f"{manifest.kind}/{manifest.key}"}
         if isinstance(manifest, karpenter.EC2NodeClass):
-            manifest = unhidden(manifest, self._draft.objects.get(manifest.kind, manifest.key))
-        stored = self._meaning(manifest)
+            manifest = unhidden(manifest, self._staged.objects.get(manifest.kind, manifest.key))
+        stored = self._to_stored(manifest)
         if manifest.kind in external_nodes.KINDS and (
-            before := self._draft.objects.get(stored.kind, stored.name)
+            before := self._staged.objects.get(stored.kind, stored.name)
         ):
             stored = replace(stored, node=before.node)
-        self._draft.store(stored)
-        self._rules.put(manifest)
-        self._rules_changed(manifest.kind, manifest.key)
+        self._staged.store(stored)
+        self._control.put(manifest)
+        self._control_changed(manifest.kind, manifest.key)
         return set()
 
-    def _meaning(self, manifest: Manifest) -> Stored:
+    def _to_stored(self, manifest: Manifest) -> Stored:
         stored = Stored(manifest.kind, manifest.key, body_of(manifest), manifest.metadata.labels)
-        before = self._draft.objects.get(stored.kind, stored.name)
+        before = self._staged.objects.get(stored.kind, stored.name)
         match manifest:
             case karpenter.NodePool():
                 return replace(stored, pool=pool_of(manifest))
@@ -122,35 +124,35 @@ class Admitter:
             case cluster.PodDisruptionBudget():
                 return replace(stored, budget=pod_budget_of(manifest))
             case storage.PersistentVolumeClaim() if before is None:
-                self._rules.check_claim(manifest)
+                self._control.check_claim(manifest)
             case workloads.DaemonSet() if not manifest.is_deleting:
                 template = digest(manifest.spec.template)
                 kept = before.daemon_set if before and before.template == template else None
                 return replace(
-                    stored, template=template, daemon_set=kept or self._rules.daemon_set(manifest)
+                    stored, template=template, daemon_set=kept or self._control.daemon_set(manifest)
                 )
         return stored
 
     def _delete(self, deletion: Deletion) -> set[str]:
-        draft, kind, key = self._draft, deletion.kind, deletion.key
-        if draft.objects.get(kind, key):
-            draft.add(Deleted(kind, key))
-        if kind == "Pod" and (admission := draft.objects.pods.get(key)):
-            draft.remove([key])
+        staged, kind, key = self._staged, deletion.kind, deletion.key
+        if staged.objects.get(kind, key):
+            staged.add(Deleted(kind, key))
+        if kind == "Pod" and (admission := staged.objects.pods.get(key)):
+            staged.remove([key])
             return {admission.owner}
         self._replicas.delete(kind, key)
-        self._rules.drop(kind, key)
-        self._rules_changed(kind, key)
+        self._control.drop(kind, key)
+        self._control_changed(kind, key)
         return set()
 
-    def _rules_changed(self, kind: str, key: str) -> None:
-        if kind in Admission.KINDS:
-            self._pods.rules_changed()
-        if kind in Admission.VOLUME_KINDS:
+    def _control_changed(self, kind: str, key: str) -> None:
+        if kind in AdmissionControl.KINDS:
+            self._pods.control_changed()
+        if kind in AdmissionControl.VOLUME_KINDS:
             self._storage_changed_in.add(key.rpartition("/")[0])
 
     def _note_mounts(self, kind: str, key: str) -> None:
-        stored, namespace = self._draft.objects.get(kind, key), key.rpartition("/")[0]
+        stored, namespace = self._staged.objects.get(kind, key), key.rpartition("/")[0]
         if stored and stored.mounts:
             self._mounting.setdefault(namespace, set()).add((kind, key))
         elif namespace in self._mounting:
@@ -159,8 +161,8 @@ class Admitter:
                 del self._mounting[namespace]
 
     def _workloads(self, owners: set[str]) -> list[Workload]:
-        stored = (self._draft.objects.get(*owner.split("/", 1)) for owner in sorted(owners))
+        stored = (self._staged.objects.get(*owner.split("/", 1)) for owner in sorted(owners))
         manifests = map(manifest_of, filter(None, stored))
         return sorted(
-            (each for each in manifests if isinstance(each, Workload)), key=settling_order
+            (each for each in manifests if isinstance(each, Workload)), key=reconcile_order
         )

@@ -17,14 +17,14 @@ from prometheus_client import Counter
 from tenon_bus import subjects, workloads
 from tenon_bus.feed import Delivery
 from tenon_intake.admission.admitting import Admitter
-from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
-from tenon_intake.admission.staging import Draft
+from tenon_intake.admission.crashes import MOST_CRASHES, CrashCounter
+from tenon_intake.admission.staging import StagedObjects
 from tenon_intake.admission.time_limit import report_failure, within_limit
 from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.documents import Source
 from tenon_manifests.errors import InputError, TooLarge, excerpt
 from tenon_manifests.pools import DEFAULT_POOL_OBJECT
-from tenon_manifests.reader import NO_KIND, Batch, Reader
+from tenon_manifests.reader import NO_KIND, ObjectReader, ParsedInput
 from tenon_model.plan import Event, Rejection
 from tenon_runtime.term import Term
 from tenon_state.objects import Consumed, Founded, Judged, ObjectRecord, Synced
@@ -36,45 +36,47 @@ _LONGEST_REQUEST_NAME = 64
 _EVENTS = Counter("tenon_workload_events", "Workload events that were taken in.", ["cluster"])
 
 
-def read(body: bytes, reader: Reader | None = None) -> Batch:
+def read(body: bytes, reader: ObjectReader | None = None) -> ParsedInput:
     """Raises `InputError` unless the body holds at least something that has a kind."""
-    batch = (reader or Reader()).read_event(Source(body, "event"))
-    is_idle = not (batch.changes or batch.rejected)
-    if is_idle and (batch.skipped.keys() == {NO_KIND} or not body.strip()):
+    parsed = (reader or ObjectReader()).read_event(Source(body, "event"))
+    is_idle = not (parsed.changes or parsed.rejected)
+    if is_idle and (parsed.skipped.keys() == {NO_KIND} or not body.strip()):
         raise InputError("event: kind: expected a Kubernetes object, a list or a watch event")
-    return batch
+    return parsed
 
 
 class Consumer:
-    def __init__(self, term: Term[ObjectRecord], attempts: Attempts, refusal: str = "") -> None:
+    def __init__(self, term: Term[ObjectRecord], crashes: CrashCounter, refusal: str = "") -> None:
         """With a `refusal`, every object is rejected for that reason."""
         self._term = term
-        self._attempts = attempts
+        self._crashes = crashes
         self._refusal = refusal
-        self.draft = Draft(term.view.objects)
-        self._admitter = Admitter(self.draft)
-        self._reader = Reader()
+        self.staged = StagedObjects(term.view.objects)
+        self._admitter = Admitter(self.staged)
+        self._reader = ObjectReader()
         self._has_begun = False
-        self._condemned: dict[int, str] = {}  # Why each of these is rejected unread, by sequence.
+        self._rejected_unread: dict[
+            int, str
+        ] = {}  # Why each of these is rejected unread, by sequence.
 
-    async def found(self, *, with_default_pool: bool) -> None:
+    async def initialize(self, *, with_default_pool: bool) -> None:
         """Only a first start stores the default pool, so one that was deleted stays deleted."""
         if (
-            self.draft.objects.synced.mode != "bus"
+            self.staged.objects.synced.mode != "bus"
         ):  # It was a Kubernetes cluster before this start.
-            self.draft.add(Synced())
-            await self._term.commit(self.draft.take())
-        if self._term.cluster == subjects.DEFAULT_CLUSTER and not self.draft.objects.founded:
+            self.staged.add(Synced())
+            await self._term.commit(self.staged.take())
+        if self._term.cluster == subjects.DEFAULT_CLUSTER and not self.staged.objects.founded:
             if with_default_pool:
                 self._admitter.apply([DEFAULT_POOL_OBJECT])
-            self.draft.add(Founded())
-            await self._term.commit(self.draft.take())
+            self.staged.add(Founded())
+            await self._term.commit(self.staged.take())
 
     async def run(self) -> None:
         await workloads.consume(self._term.bus, self._term.cluster, self.take)
 
     async def take(self, deliveries: Sequence[Delivery], backlog: int) -> None:
-        done = self.draft.objects.consumed
+        done = self.staged.objects.consumed
         waiting = [
             e for e in deliveries if e.sequence > done.sequence or e.stored_at > done.stored_at
         ]
@@ -82,90 +84,94 @@ class Consumer:
         # attempts count against the right one.
         are_suspects = not self._has_begun and done.attempts > 0
         while waiting:
-            async with self._attempts.making(self._term, is_suspect=are_suspects):
+            async with self._crashes.attempt(self._term, is_suspect=are_suspects):
                 if not self._has_begun:
                     await self._count_attempt(waiting[0])
-                verdicts = await self._judged(waiting[:1] if are_suspects else waiting)
-                for delivery, verdict in zip(waiting, verdicts, strict=False):
-                    self._report(delivery, verdict)
-                last, waiting = waiting[len(verdicts) - 1], waiting[len(verdicts) :]
+                outcomes = await self._admit_within_limit(waiting[:1] if are_suspects else waiting)
+                for delivery, outcome in zip(waiting, outcomes, strict=False):
+                    self._report(delivery, outcome)
+                last, waiting = waiting[len(outcomes) - 1], waiting[len(outcomes) :]
                 attempts = int(are_suspects and bool(waiting))
-                self.draft.add(
+                self.staged.add(
                     Consumed(last.sequence, last.stored_at, backlog + len(waiting), attempts)
                 )
-                await self._term.commit(self.draft.take())
-            _EVENTS.labels(self._term.cluster).inc(len(verdicts))
-        self._reader = Reader()  # What it remembers must not grow for ever.
-        self._condemned.clear()
+                await self._term.commit(self.staged.take())
+            _EVENTS.labels(self._term.cluster).inc(len(outcomes))
+        self._reader = ObjectReader()  # What it remembers must not grow for ever.
+        self._rejected_unread.clear()
 
     async def _count_attempt(self, first: Delivery) -> None:
         self._has_begun = True
-        if (deaths := self._attempts.deaths(self._term)) >= MOST_DEATHS:
-            self._condemned[first.sequence] = f"Tenon stopped {deaths} times on this event"
-        self.draft.add(replace(self.draft.objects.consumed, attempts=deaths + 1))
-        await self._term.commit(self.draft.take())
+        if (crashes := self._crashes.count(self._term)) >= MOST_CRASHES:
+            self._rejected_unread[first.sequence] = f"Tenon stopped {crashes} times on this event"
+        self.staged.add(replace(self.staged.objects.consumed, attempts=crashes + 1))
+        await self._term.commit(self.staged.take())
 
-    async def _judged(self, waiting: list[Delivery]) -> list[Judged]:
-        """Gives the first events their effect in the draft: as many as should share a commit."""
+    async def _admit_within_limit(self, waiting: list[Delivery]) -> list[Judged]:
+        """Gives the first events their effect in the staged: as many as should share a commit."""
         while True:
             begun: list[Delivery] = []
             try:
                 return await within_limit(
-                    partial(self._judge_some, self._admitter, self._reader, waiting, begun)
+                    partial(self._admit_some, self._admitter, self._reader, waiting, begun)
                 )
             except Exception as error:
                 if not begun or isinstance(error, MemoryError):  # That may be no fault of its own.
                     raise
                 why = str(error) if isinstance(error, TooLarge) else report_failure(error)
-                self._condemned[begun[-1].sequence] = why
-            self._reader = Reader()
-            if not self._refusal:  # Else the draft is untouched, and the watches share it.
-                self.draft = Draft(self._term.view.objects)
-                self._admitter = Admitter(self.draft)
+                self._rejected_unread[begun[-1].sequence] = why
+            self._reader = ObjectReader()
+            if not self._refusal:  # Else the staged is untouched, and the watches share it.
+                self.staged = StagedObjects(self._term.view.objects)
+                self._admitter = Admitter(self.staged)
 
-    def _judge_some(
-        self, admitter: Admitter, reader: Reader, waiting: list[Delivery], begun: list[Delivery]
+    def _admit_some(
+        self,
+        admitter: Admitter,
+        reader: ObjectReader,
+        waiting: list[Delivery],
+        begun: list[Delivery],
     ) -> list[Judged]:
         """Runs in a thread that may be abandoned, so it changes nothing but its arguments."""
-        verdicts: list[Judged] = []
+        outcomes: list[Judged] = []
         commit_at = monotonic() + _COMMIT_EVERY_SECONDS
         for delivery in waiting:
             checkpoint()
             begun.append(delivery)
-            verdicts.append(self._judge(admitter, reader, delivery))
+            outcomes.append(self._admit(admitter, reader, delivery))
             if monotonic() >= commit_at:
                 break
-        if len(verdicts) == 1:  # A commit that cannot be encoded would end every term.
+        if len(outcomes) == 1:  # A commit that cannot be encoded would end every term.
             admitter.check_encodable()
         checkpoint()
         begun.clear()  # What follows is no one event's doing.
-        admitter.follow_storage()
-        return verdicts
+        admitter.refresh_volumes()
+        return outcomes
 
-    def _judge(self, admitter: Admitter, reader: Reader, delivery: Delivery) -> Judged:
+    def _admit(self, admitter: Admitter, reader: ObjectReader, delivery: Delivery) -> Judged:
         headers = delivery.message.headers or {}
         request = excerpt(headers.get(workloads.REQUEST_HEADER, ""), _LONGEST_REQUEST_NAME)
-        if why := self._condemned.get(delivery.sequence):
+        if why := self._rejected_unread.get(delivery.sequence):
             return Judged(request, unreadable=why)
         try:
-            batch = read(delivery.message.data, reader)
+            parsed = read(delivery.message.data, reader)
         except InputError as error:
             return Judged(request, unreadable=str(error))
         if self._refusal:
-            refused = [Rejection(each.kind, each.key, self._refusal) for each in batch.changes]
-            return Judged(request, 0, batch.rejected + refused)
-        accepted, rejected = admitter.apply(batch.changes)
-        return Judged(request, accepted, batch.rejected + rejected, batch.events, batch.skipped)
+            refused = [Rejection(each.kind, each.key, self._refusal) for each in parsed.changes]
+            return Judged(request, 0, parsed.rejected + refused)
+        accepted, rejected = admitter.apply(parsed.changes)
+        return Judged(request, accepted, parsed.rejected + rejected, parsed.events, parsed.skipped)
 
-    def _report(self, delivery: Delivery, verdict: Judged) -> None:
-        refusals = refusals_of(verdict, str(delivery.sequence))
-        for event in (*refusals, *verdict.events):
-            self.draft.add(Noticed(event, time()))
-        if verdict.request:
-            self.draft.add(verdict)
+    def _report(self, delivery: Delivery, outcome: Judged) -> None:
+        refusals = refusals_of(outcome, str(delivery.sequence))
+        for event in (*refusals, *outcome.events):
+            self.staged.add(Noticed(event, time()))
+        if outcome.request:
+            self.staged.add(outcome)
 
 
-def refusals_of(verdict: Judged, event_name: str) -> list[Event]:
-    if verdict.unreadable:
-        return [Event("WorkloadEvent", event_name, "Rejected", verdict.unreadable)]
-    return [Event(each.kind, each.name, "Rejected", each.message) for each in verdict.rejected]
+def refusals_of(outcome: Judged, event_name: str) -> list[Event]:
+    if outcome.unreadable:
+        return [Event("WorkloadEvent", event_name, "Rejected", outcome.unreadable)]
+    return [Event(each.kind, each.name, "Rejected", each.message) for each in outcome.rejected]

@@ -12,23 +12,23 @@ from contextlib import asynccontextmanager, nullcontext
 from tenon_runtime.term import Term
 from tenon_state.objects import Consumed, ObjectRecord
 
-MOST_DEATHS = 5
+MOST_CRASHES = 5
 
 
-class Attempts:
+class CrashCounter:
     """One for all the terms of a process."""
 
     def __init__(self) -> None:
         self._alone = asyncio.Lock()
         self._outlived: dict[str, Consumed] = {}  # What a cluster's log said as its term ended.
 
-    def deaths(self, term: Term[ObjectRecord]) -> int:
+    def count(self, term: Term[ObjectRecord]) -> int:
         """How many processes have died on the cluster's next event. A term asks once."""
         logged = term.view.objects.consumed
         return max(0, logged.attempts - (self._outlived.pop(term.cluster, None) == logged))
 
     @asynccontextmanager
-    async def making(self, term: Term[ObjectRecord], *, is_suspect: bool) -> AsyncIterator[None]:
+    async def attempt(self, term: Term[ObjectRecord], *, is_suspect: bool) -> AsyncIterator[None]:
         """Suspects take turns, so that a death counts against only one of them."""
         async with self._alone if is_suspect else nullcontext():
             try:

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.staging import Draft, manifest_of
+from tenon_intake.admission.staging import StagedObjects, manifest_of
 from tenon_manifests.nodes import join_nodes
 
 KINDS = ("Node", "NodeClaim", "CSINode")
 
 
-def rejoin(draft: Draft, changed: Collection[str]) -> None:
-    """Gives the stored objects of these names their machines. A Node and its claim are one."""
-    objects = draft.objects
+def rejoin(staged: StagedObjects, changed: Collection[str]) -> None:
+    """Gives the stored objects of these names their by_name. A Node and its claim are one."""
+    objects = staged.objects
     if objects.stored.get("NodeClaim"):  # A claim may belong to a Node of any name.
         changed = {*objects.stored.get("Node", ()), *objects.stored["NodeClaim"]}
     given: dict[str, dict[str, Any]] = {
@@ -24,7 +24,7 @@ def rejoin(draft: Draft, changed: Collection[str]) -> None:
     joined = join_nodes(
         given["Node"].values(), given["NodeClaim"].values(), pools, given["CSINode"]
     )
-    machines = {each.name: each for each in joined}
+    by_name = {each.name: each for each in joined}
     for kind in ("Node", "NodeClaim"):
         for name in given[kind]:
-            draft.amend(replace(objects.stored[kind][name], node=machines.pop(name, None)))
+            staged.amend(replace(objects.stored[kind][name], node=by_name.pop(name, None)))

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
-from tenon_manifests import admission as api_server
+from tenon_intake.admission.staging import StagedObjects, body_of, digest, manifest_of
 from tenon_manifests import input_limits
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.errors import Refused
 from tenon_manifests.objects.pods import Pod
 from tenon_model.pod import PodShape
@@ -13,20 +13,20 @@ from tenon_state.objects import Admission, Stored
 _SHAPES_KEPT = 4096
 
 
-class GivenPods:
-    def __init__(self, draft: Draft, rules: api_server.Admission) -> None:
-        self._draft = draft
-        self._rules = rules
+class PodAdmitter:
+    def __init__(self, staged: StagedObjects, control: AdmissionControl) -> None:
+        self._staged = staged
+        self._control = control
         self._alike: dict[str, tuple[Pod, PodShape]] = {}
 
-    def rules_changed(self) -> None:
+    def control_changed(self) -> None:
         self._alike.clear()
 
     def put(self, pod: Pod) -> set[str]:
         """Returns the controllers that have gained or lost a pod. Raises `Refused`."""
-        draft, key = self._draft, pod.key
-        stored, before = draft.objects.get("Pod", key), draft.objects.pods.get(key)
-        if before is None and len(draft.objects.pods) >= input_limits.PODS:
+        staged, key = self._staged, pod.key
+        stored, before = staged.objects.get("Pod", key), staged.objects.pods.get(key)
+        if before is None and len(staged.objects.pods) >= input_limits.PODS:
             raise Refused(f"the cluster is at its limit of {input_limits.PODS:,} pods")
         sent = digest(pod.metadata.uid, pod.spec)
         earlier = manifest_of(stored) if stored else None
@@ -35,35 +35,35 @@ class GivenPods:
             is_same = sent == stored.template or pod.spec == earlier.spec
         if is_same and stored and isinstance(earlier, Pod):
             pod, sent = replace(pod, spec=earlier.spec), stored.template
-            shape = self._rules.shape(pod)
+            shape = self._control.shape(pod)
         else:
             pod, shape = self._admitted(pod, sent)
-        draft.store(
+        staged.store(
             Stored("Pod", key, body_of(pod), pod.metadata.labels, sent, bool(pod.spec.volumes))
         )
         owners = {before.owner} if before else set()
         if pod.is_terminal or not (pod.is_pending or pod.spec.node_name):
-            draft.remove([key] if before else [])
+            staged.remove([key] if before else [])
             return owners
         # Taking its gates off does not make another pod of it.
-        goes_on = before and (is_same or (stored and draft.objects.shapes[before.shape].obstacle))
-        uid = before.uid if before and goes_on else draft.new_uid()
+        goes_on = before and (is_same or (stored and staged.objects.shapes[before.shape].obstacle))
+        uid = before.uid if before and goes_on else staged.new_uid()
         after = Admission(uid, shape.id, self._controller(pod), pod.spec.node_name, pod.is_deleting)
         if after != before:
-            draft.admit([key], shape, after)
+            staged.admit([key], shape, after)
         return owners | {after.owner}
 
     def reshape(self, pod: Pod) -> None:
         """After a change to the storage that the pod may mount."""
-        before, shape = self._draft.objects.pods.get(pod.key), self._rules.shape(pod)
+        before, shape = self._staged.objects.pods.get(pod.key), self._control.shape(pod)
         if before and before.shape != shape.id:
-            self._draft.admit([pod.key], shape, replace(before, shape=shape.id))
+            self._staged.admit([pod.key], shape, replace(before, shape=shape.id))
 
     def _admitted(self, pod: Pod, sent: str) -> tuple[Pod, PodShape]:
         """Pods often come as many copies, which need to be admitted only once."""
         if pod.is_past_admission or pod.spec.volumes:
-            pod = self._rules.admit(pod)
-            return pod, self._rules.shape(pod)
+            pod = self._control.admit(pod)
+            return pod, self._control.shape(pod)
         metadata = pod.metadata
         content = digest(
             sent, metadata.namespace, metadata.labels, metadata.annotations, pod.is_node_bound
@@ -71,8 +71,8 @@ class GivenPods:
         if content not in self._alike:
             if len(self._alike) >= _SHAPES_KEPT:
                 self._alike.clear()
-            admitted = self._rules.admit(pod)
-            self._alike[content] = (admitted, self._rules.shape(admitted))
+            admitted = self._control.admit(pod)
+            self._alike[content] = (admitted, self._control.shape(admitted))
         admitted, shape = self._alike[content]
         return replace(pod, spec=admitted.spec), shape
 
@@ -81,7 +81,7 @@ class GivenPods:
         kind, _, key = pod.owner.partition("/")
         if kind != "ReplicaSet":
             return pod.owner
-        if stored := self._draft.objects.get(kind, key):
+        if stored := self._staged.objects.get(kind, key):
             above = manifest_of(stored).owner
             return above if above.startswith("Deployment/") else pod.owner
         return f"Deployment/{key.rpartition('-')[0]}"

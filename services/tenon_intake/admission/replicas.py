@@ -4,9 +4,9 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.staging import Draft, body_of, digest, manifest_of
-from tenon_manifests import admission as api_server
+from tenon_intake.admission.staging import StagedObjects, body_of, digest, manifest_of
 from tenon_manifests import input_limits
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.errors import Refused
 from tenon_manifests.expansion import owner_name
 from tenon_manifests.objects.base import Metadata
@@ -16,17 +16,17 @@ from tenon_model.pod import PodShape
 from tenon_state.objects import Admission, Deleted, Stored
 
 
-class Replicas:
+class WorkloadController:
     """Pods that were sent with a workload as their owner count toward it, as in `tenon plan`."""
 
-    def __init__(self, draft: Draft, rules: api_server.Admission) -> None:
-        self._draft = draft
-        self._rules = rules
+    def __init__(self, staged: StagedObjects, control: AdmissionControl) -> None:
+        self._staged = staged
+        self._control = control
 
     def put(self, workload: Workload) -> None:
         """Raises `Refused`, with nothing changed, if the pods that it calls for would be."""
-        draft, spec = self._draft, workload.spec
-        stored = draft.objects.get(workload.kind, workload.key)
+        staged, spec = self._staged, workload.spec
+        stored = staged.objects.get(workload.kind, workload.key)
         template = digest(spec.template)
         is_rollout = stored is not None and stored.template != template
         members = self._members(workload)
@@ -35,7 +35,7 @@ class Replicas:
             self._template(workload, self._wanted(workload) - len(members))
         mounts = bool(spec.template.spec.volumes or getattr(spec, "volume_claim_templates", ()))
         labels = workload.metadata.labels
-        draft.store(
+        staged.store(
             Stored(workload.kind, workload.key, body_of(workload), labels, template, mounts)
         )
         if is_rollout:
@@ -44,72 +44,74 @@ class Replicas:
             self._remove(members[missing:])
 
     def delete(self, kind: str, key: str) -> None:
-        self._remove(sorted(self._draft.members(f"{kind}/{key}"), key=_by_index))
+        self._remove(sorted(self._staged.members(f"{kind}/{key}"), key=_by_index))
 
-    def settle(self, workload: Workload) -> None:
+    def reconcile(self, workload: Workload) -> None:
         """Adds or removes replicas until the workload has enough. Raises `Refused`."""
-        draft, members = self._draft, self._members(workload)
+        staged, members = self._staged, self._members(workload)
         missing = self._wanted(workload) - len(members)
         if missing < 0:
-            draft.remove([pod for pod in members if not draft.objects.get("Pod", pod)][missing:])
+            staged.remove([pod for pod in members if not staged.objects.get("Pod", pod)][missing:])
         elif missing > 0:
             template = self._template(workload, missing)
             names = (f"{workload.key}-{index}" for index in count())
             free = (
-                n for n in names if n not in draft.objects.pods and not draft.objects.get("Pod", n)
+                n
+                for n in names
+                if n not in staged.objects.pods and not staged.objects.get("Pod", n)
             )
-            uid, owner = draft.new_uid(), owner_name(workload)
-            for group in self._rules.groups(workload, list(islice(free, missing)), template):
+            uid, owner = staged.new_uid(), owner_name(workload)
+            for group in self._control.groups(workload, list(islice(free, missing)), template):
                 admission = Admission(uid, group.shape.id, owner, template.spec.node_name)
-                draft.admit(list(group.pods), group.shape, admission)
+                staged.admit(list(group.pods), group.shape, admission)
 
     def reshape(self, workload: Workload) -> None:
         """After a change to storage. All else in a replica stays as it was admitted."""
-        objects, own, template = self._draft.objects, workload.metadata, workload.spec.template
+        objects, own, template = self._staged.objects, workload.metadata, workload.spec.template
         unadmitted = Pod("v1", Metadata(name=own.name, namespace=own.namespace), template.spec)
         replicas = [pod for pod in self._members(workload) if not objects.get("Pod", pod)]
-        for group in self._rules.groups(workload, replicas, unadmitted):
+        for group in self._control.groups(workload, replicas, unadmitted):
             together: dict[Admission, list[str]] = {}
             for pod in group.pods:
                 together.setdefault(objects.pods[pod], []).append(pod)
             for before, pods in together.items():
                 shape = _with_volumes_of(objects.shapes[before.shape], group.shape)
                 if shape.id != before.shape:
-                    self._draft.admit(pods, shape, replace(before, shape=shape.id))
+                    self._staged.admit(pods, shape, replace(before, shape=shape.id))
 
     def _members(self, workload: Workload) -> list[str]:
         """Its live pods, the highest index last."""
-        pods = self._draft.objects.pods
+        pods = self._staged.objects.pods
         live = (
-            pod for pod in self._draft.members(owner_name(workload)) if not pods[pod].terminating
+            pod for pod in self._staged.members(owner_name(workload)) if not pods[pod].terminating
         )
         return sorted(live, key=_by_index)
 
     def _wanted(self, workload: Workload) -> int:
         is_managed = type(workload) is ReplicaSet and workload.owner.startswith("Deployment/")
-        if is_managed and self._draft.objects.get("Deployment", workload.owner.partition("/")[2]):
+        if is_managed and self._staged.objects.get("Deployment", workload.owner.partition("/")[2]):
             return 0
         return workload.wanted
 
     def _template(self, workload: Workload, more: int) -> Pod:
-        if len(self._draft.objects.pods) + more > input_limits.PODS:
+        if len(self._staged.objects.pods) + more > input_limits.PODS:
             field = "spec.parallelism" if workload.kind == "Job" else "spec.replicas"
             raise Refused(
                 f"{field}: the cluster would be over its limit of {input_limits.PODS:,} pods"
             )
         try:
-            return self._rules.template(workload)
+            return self._control.template(workload)
         except Refused as refusal:
             raise Refused(f"its pods are refused: {refusal}") from None
 
     def _remove(self, pods: list[str]) -> None:
         for pod in pods:
-            if self._draft.objects.get("Pod", pod):
-                self._draft.add(Deleted("Pod", pod))
-        self._draft.remove(pods)
+            if self._staged.objects.get("Pod", pod):
+                self._staged.add(Deleted("Pod", pod))
+        self._staged.remove(pods)
 
 
-def settling_order(workload: Workload) -> bool:
+def reconcile_order(workload: Workload) -> bool:
     """A StatefulSet's pods really have these names, so it has first pick."""
     return type(workload) is not StatefulSet
 

@@ -38,10 +38,10 @@ def digest(*parts: object) -> str:
     return blake2b(_encode_canonically(parts), digest_size=10).hexdigest()
 
 
-class Draft:
+class StagedObjects:
     """Events are judged against this, so each sees the one before it even within one commit.
 
-    If a commit fails the term ends, and the draft goes with it.
+    If a commit fails the term ends, and the staged goes with it.
     """
 
     def __init__(self, committed: Objects) -> None:

@@ -7,10 +7,10 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_intake.admission.admitting import Admitter
-from tenon_intake.admission.staging import Draft, body_of
-from tenon_intake.kubernetes.nodes import Machines
+from tenon_intake.admission.staging import StagedObjects, body_of
+from tenon_intake.kubernetes.nodes import NodeCopier
 from tenon_kube.manifests import Seen
-from tenon_manifests import admission as api_server
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.expansion import running_pod
 from tenon_manifests.objects.base import status_of
 from tenon_manifests.objects.karpenter import EC2NodeClass, NodePool
@@ -29,25 +29,25 @@ KINDS = (
 )
 """What is watched, with whatever bears on an object ahead of it."""
 
-_MACHINE_KINDS = ("NodeClaim", "Node")
+_NODE_KINDS = ("NodeClaim", "Node")
 
 
-class Copier:
-    def __init__(self, draft: Draft, live: Mapping[str, Mapping[str, Seen]]) -> None:
+class ObjectCopier:
+    def __init__(self, staged: StagedObjects, live: Mapping[str, Mapping[str, Seen]]) -> None:
         """`live` has the watches' objects, by kind and key. `changed` must hear of each change."""
-        self._draft = draft
+        self._staged = staged
         self._live = live
-        self._admitter = Admitter(draft)
-        self._rules = api_server.Admission()
-        self._machines = Machines(draft, live)
+        self._admitter = Admitter(staged)
+        self._control = AdmissionControl()
+        self._nodes = NodeCopier(staged, live)
         # Whatever the log has is checked once, so that what was deleted meanwhile is dropped.
         self._due: dict[str, dict[str, None]] = {kind: {} for kind in KINDS}
-        for kind, stored in draft.objects.stored.items():
+        for kind, stored in staged.objects.stored.items():
             self._due.setdefault(kind, {}).update(dict.fromkeys(stored))
-        self._due["Pod"].update(dict.fromkeys(draft.objects.pods))
+        self._due["Pod"].update(dict.fromkeys(staged.objects.pods))
         self._mounting: dict[str, set[str]] = defaultdict(set)  # Pods with volumes, by namespace.
         self.unjudged: set[str] = set()
-        self.deleting = self._machines.deleting
+        self.deleting = self._nodes.deleting
 
     def __bool__(self) -> bool:
         return any(self._due.values())
@@ -56,11 +56,11 @@ class Copier:
         old, new = (each.manifest if each else None for each in (before, after))
         if either := new or old:
             self._due[either.kind][either.key] = None
-            for kind, key in self._machines.affected(old, new):
+            for kind, key in self._nodes.affected(old, new):
                 self._due[kind][key] = None
 
     def copy(self, most: int) -> None:
-        """Adds records to the draft for that many of the changed objects at most."""
+        """Adds records to the staged for that many of the changed objects at most."""
         for kind, due in self._due.items():
             keys = [key for key, _ in zip(due, range(most), strict=False)]
             most -= len(keys)
@@ -69,75 +69,75 @@ class Copier:
                 seen = self._live.get(kind, {}).get(key)
                 if kind == "Pod":
                     self._copy_pod(key, seen)
-                elif kind in _MACHINE_KINDS:
-                    self._due["Pod"].update(dict.fromkeys(self._machines.copy(kind, key)))
+                elif kind in _NODE_KINDS:
+                    self._due["Pod"].update(dict.fromkeys(self._nodes.copy(kind, key)))
                 else:
                     self._copy_other(kind, key, seen)
 
     def _copy_other(self, kind: str, key: str, seen: Seen | None) -> None:
         if kind == "CSINode":  # It counts only as a part of its machine.
-            self._draft.add(
+            self._staged.add(
                 Stored(kind, key, body_of(seen.manifest)) if seen else Deleted(kind, key)
             )
         elif seen is None:
             self._admitter.apply([Deletion(kind, key)])
-            self._rules.drop(kind, key)
-        elif refusal := seen.refusal or _foreignness(seen):
+            self._control.drop(kind, key)
+        elif refusal := seen.refusal or _why_managed_elsewhere(seen):
             self._refuse(seen, refusal)
         else:
-            self._rules.put(seen.manifest)
+            self._control.put(seen.manifest)
             for rejection in self._admitter.apply([seen.manifest])[1]:
                 self._refuse(seen, rejection.message)
-        if kind in api_server.Admission.VOLUME_KINDS:
+        if kind in AdmissionControl.VOLUME_KINDS:
             namespace = key.rpartition("/")[0]
             for each in [namespace] if namespace else self._mounting:
                 self._due["Pod"].update(dict.fromkeys(self._mounting.get(each, ())))
 
     def _refuse(self, seen: Seen, refusal: str) -> None:
         """It is still stored, so that a pool that cannot be read is not taken to be deleted."""
-        obj, before = seen.manifest, self._draft.objects.get(seen.manifest.kind, seen.key)
+        obj, before = seen.manifest, self._staged.objects.get(seen.manifest.kind, seen.key)
         stored = Stored(obj.kind, obj.key, body_of(obj), obj.metadata.labels, refusal=refusal)
         if isinstance(obj, EC2NodeClass):
             stored = replace(stored, node_class=NodeClass(obj.key, ready=False))
-        self._draft.store(stored)
+        self._staged.store(stored)
         if before is None or before.refusal != refusal:
-            self._draft.add(Noticed(Event(obj.kind, obj.key, "Rejected", refusal), time()))
+            self._staged.add(Noticed(Event(obj.kind, obj.key, "Rejected", refusal), time()))
 
     def _copy_pod(self, key: str, seen: Seen | None) -> None:
-        draft, namespace = self._draft, key.partition("/")[0]
-        before, pod = draft.objects.pods.get(key), seen.manifest if seen else None
+        staged, namespace = self._staged, key.partition("/")[0]
+        before, pod = staged.objects.pods.get(key), seen.manifest if seen else None
         self.unjudged.discard(key)
         if seen is None or not isinstance(pod, Pod):
             self._mounting.get(namespace, set()).discard(key)
-            if draft.objects.get("Pod", key):
-                draft.add(Deleted("Pod", key))
-            draft.remove([key] if before else [])
+            if staged.objects.get("Pod", key):
+                staged.add(Deleted("Pod", key))
+            staged.remove([key] if before else [])
             return
-        draft.store(Stored("Pod", key, body_of(pod), pod.metadata.labels))
+        staged.store(Stored("Pod", key, body_of(pod), pod.metadata.labels))
         if pod.spec.volumes:
             self._mounting[namespace].add(key)
-        node = self._machines.names.get(pod.spec.node_name, "")
+        node = self._nodes.names.get(pod.spec.node_name, "")
         is_known = before is not None and before.uid == pod.metadata.uid
-        if not (node or (pod.is_pending and (is_known or self._is_stranded(pod, seen)))):
-            draft.remove([key] if before else [])
+        if not (node or (pod.is_pending and (is_known or self._is_unschedulable(pod, seen)))):
+            staged.remove([key] if before else [])
             return
-        shape = self._rules.shape(pod)
+        shape = self._control.shape(pod)
         after = Admission(pod.metadata.uid, shape.id, pod.owner, node, pod.is_deleting)
         if node:
             running = running_pod(pod, shape)
             after = replace(after, ready=running.ready, started_at=running.started_at)
         if after != before:
-            draft.admit([key], shape, after)
+            staged.admit([key], shape, after)
 
-    def _is_stranded(self, pod: Pod, seen: Seen) -> bool:
+    def _is_unschedulable(self, pod: Pod, seen: Seen) -> bool:
         """Whether its scheduler has found no node for it, not even by preempting others."""
-        verdict = status_of(pod.status.conditions, "PodScheduled")
-        if verdict is None and pod.spec.scheduler_name in ("", DEFAULT_SCHEDULER):
+        scheduled = status_of(pod.status.conditions, "PodScheduled")
+        if scheduled is None and pod.spec.scheduler_name in ("", DEFAULT_SCHEDULER):
             self.unjudged.add(pod.key)
-        return verdict == "False" and not seen.is_nominated
+        return scheduled == "False" and not seen.is_nominated
 
 
-def _foreignness(seen: Seen) -> str:
+def _why_managed_elsewhere(seen: Seen) -> str:
     pool = seen.manifest
     if isinstance(pool, NodePool) and is_managed_elsewhere(pool.spec.template.spec.node_class_ref):
         return "it is a pool of EKS Auto Mode, which Tenon leaves alone"

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from tenon_bus import subjects
 from tenon_intake.admission.consuming import Consumer
-from tenon_intake.admission.crashes import Attempts
-from tenon_intake.admission.staging import Draft
-from tenon_intake.kubernetes.copying import KINDS, Copier
-from tenon_intake.kubernetes.shadowing import Shadow
+from tenon_intake.admission.crashes import CrashCounter
+from tenon_intake.admission.staging import StagedObjects
+from tenon_intake.kubernetes.copying import KINDS, ObjectCopier
+from tenon_intake.kubernetes.shadowing import ShadowReporter
 from tenon_kube.client import Client
 from tenon_kube.manifests import LIVE_PODS, Seen, reader_of
 from tenon_kube.resources import resource_of
@@ -21,35 +21,35 @@ from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
 from tenon_state.objects import DrainRequested, DrainsForgotten, ObjectRecord, PauseSet, Synced
 
-_VOUCH_SECONDS = 5.0
-_LOOK_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 5.0
+_POLL_SECONDS = 0.25
 _GATHER_SECONDS = 0.02  # So that a burst of events shares a commit.
 _OBJECTS_A_COMMIT = 2000
 
 
 async def follow_kubernetes(
-    term: Term[ObjectRecord], settings: Settings, attempts: Attempts
+    term: Term[ObjectRecord], settings: Settings, crashes: CrashCounter
 ) -> None:
     """All that intake's leader does for the cluster. It never writes to the API server."""
-    consumer = Consumer(term, attempts, "this cluster's objects come from Kubernetes; use kubectl")
+    consumer = Consumer(term, crashes, "this cluster's objects come from Kubernetes; use kubectl")
     await term.bus.client.publish(subjects.NUDGE)
     async with (
         Client(kube_config(settings), read_only=True) as client,
         asyncio.TaskGroup() as group,
     ):
         group.create_task(consumer.run())
-        group.create_task(Follower(term, settings, client, consumer.draft).run())
+        group.create_task(ApiServerSync(term, settings, client, consumer.staged).run())
         if settings.is_shadow:
-            group.create_task(Shadow(term, settings).run())
+            group.create_task(ShadowReporter(term, settings).run())
 
 
-class Follower:
+class ApiServerSync:
     def __init__(
-        self, term: Term[ObjectRecord], settings: Settings, client: Client, draft: Draft
+        self, term: Term[ObjectRecord], settings: Settings, client: Client, staged: StagedObjects
     ) -> None:
         self._term = term
-        self._draft = draft
-        self._any = asyncio.Event()
+        self._staged = staged
+        self._has_changes = asyncio.Event()
         self._unsynced = Synced(
             "shadow" if settings.is_shadow else "active", paused=settings.paused
         )
@@ -63,7 +63,9 @@ class Follower:
             )
             for kind in KINDS
         ]
-        self._copier = Copier(draft, {each.resource.kind: each.objects for each in self._watches})
+        self._copier = ObjectCopier(
+            staged, {each.resource.kind: each.objects for each in self._watches}
+        )
         self._has_listed = False
 
     @property
@@ -75,22 +77,22 @@ class Follower:
 
     def _changed(self, before: Seen | None, after: Seen | None) -> None:
         self._copier.changed(before, after)
-        self._any.set()
+        self._has_changes.set()
 
     async def run(self) -> None:
-        before = self._draft.objects.synced
+        before = self._staged.objects.synced
         if self._unsynced.paused and (before.mode, before.paused) != (self._unsynced.mode, True):
-            self._draft.add(PauseSet(True))  # Only once, or a restart would undo `tenon resume`.
+            self._staged.add(PauseSet(True))  # Only once, or a restart would undo `tenon resume`.
         await self._commit(self._unsynced)
         async with asyncio.TaskGroup() as group:
             for watch in self._watches:
                 group.create_task(watch.run())
             while True:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_LOOK_SECONDS):
-                        await self._any.wait()
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._has_changes.wait()
                 await asyncio.sleep(_GATHER_SECONDS)
-                self._any.clear()
+                self._has_changes.clear()
                 self._has_listed |= not self.trouble
                 if self._has_listed:
                     await self._copy()
@@ -99,18 +101,18 @@ class Follower:
         term, copier = self._term, self._copier
         copier.copy(_OBJECTS_A_COMMIT)
         if copier:
-            self._any.set()
+            self._has_changes.set()
         self._request_drains()
-        await self._commit(self._vouched())
+        await self._commit(self._sync_status())
         if not term.is_working and term.view.objects.synced.time:
             await term.working()
 
-    def _vouched(self) -> Synced:
+    def _sync_status(self) -> Synced:
         """Its time stands still while changes wait to be copied, and is 0 while a watch is down."""
-        last, now = self._draft.objects.synced, time()
+        last, now = self._staged.objects.synced, time()
         if self.trouble:
             return self._unsynced
-        is_due = not self._copier and now >= last.time + _VOUCH_SECONDS
+        is_due = not self._copier and now >= last.time + _HEARTBEAT_SECONDS
         unjudged = bool(self._copier.unjudged)
         return replace(last, time=now if is_due else last.time, unjudged=unjudged)
 
@@ -119,18 +121,18 @@ class Follower:
         view, deleting = self._term.view, self._copier.deleting
         if self._unsynced.mode != "active":
             deleting.clear()
-        if deleting and (over := [e for e in view.objects.drains if e in view.plans.ended]):
-            self._draft.add(DrainsForgotten(over))
+        if deleting and (terminated := [e for e in view.objects.drains if e in view.plans.ended]):
+            self._staged.add(DrainsForgotten(terminated))
         for name in list(deleting):
             entry = view.plans.nodes.get(name)
             if entry and entry.claimed_at:
                 if name not in view.objects.drains and entry.phase != "Draining":
-                    self._draft.add(DrainRequested(name, time()))
-            elif entry or self._draft.objects.get("NodeClaim", name):
+                    self._staged.add(DrainRequested(name, time()))
+            elif entry or self._staged.objects.get("NodeClaim", name):
                 continue  # It may yet be adopted.
             deleting.discard(name)
 
     async def _commit(self, synced: Synced) -> None:
-        if synced != self._draft.objects.synced:
-            self._draft.add(synced)
-        await self._term.commit(self._draft.take())
+        if synced != self._staged.objects.synced:
+            self._staged.add(synced)
+        await self._term.commit(self._staged.take())

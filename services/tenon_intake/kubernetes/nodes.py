@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tenon_intake.admission.staging import Draft, body_of
+from tenon_intake.admission.staging import StagedObjects, body_of
 from tenon_kube.manifests import Seen
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.nodes import node_of
@@ -21,12 +21,12 @@ from tenon_state.objects import Deleted, Stored
 T = TypeVar("T")
 
 
-class Machines:
-    def __init__(self, draft: Draft, live: Mapping[str, Mapping[str, Seen]]) -> None:
-        self._draft = draft
+class NodeCopier:
+    def __init__(self, staged: StagedObjects, live: Mapping[str, Mapping[str, Seen]]) -> None:
+        self._staged = staged
         self._live = live
         self.names: dict[str, str] = {}  # The machine that each Node is.
-        self.deleting: set[str] = set()  # Machines whose claims, or claimed Nodes, are deleted.
+        self.deleting: set[str] = set()  # NodeCopier whose claims, or claimed Nodes, are deleted.
         self._by_id: dict[tuple[str, str], str] = {}  # A name, by kind and provider ID.
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
 
@@ -67,11 +67,11 @@ class Machines:
         if kind == "Node":
             self.names.pop(key, None)
         if obj is None:
-            if self._draft.objects.get(kind, key):
-                self._draft.add(Deleted(kind, key))
+            if self._staged.objects.get(kind, key):
+                self._staged.add(Deleted(kind, key))
         else:
             machine = self._of_node(obj) if isinstance(obj, cluster.Node) else self._of_claim(obj)
-            self._draft.store(Stored(kind, key, body_of(obj), obj.metadata.labels, node=machine))
+            self._staged.store(Stored(kind, key, body_of(obj), obj.metadata.labels, node=machine))
         is_renamed = kind == "Node" and self.names.get(key) != was
         return list(self._pods_on.get(key, ())) if is_renamed else ()
 
@@ -96,7 +96,7 @@ class Machines:
         return replace(self._joined(node, claim), name=claim.key) if node else node_of(None, claim)
 
     def _joined(self, node: cluster.Node, claim: NodeClaim | None) -> Node:
-        pool = self._draft.objects.pool(node.metadata.labels.get(labels.POOL))
+        pool = self._staged.objects.pool(node.metadata.labels.get(labels.POOL))
         machine = node_of(node, claim, pool, self._get(CSINode, node.key))
         owners = (each.owner for each in self._pods_on.get(node.key, {}).values())
         daemons = {each.partition("/")[2] for each in owners if each.startswith("DaemonSet/")}

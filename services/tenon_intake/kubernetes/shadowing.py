@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import cluster_in
-from tenon_intake.what_if.question import question_about
+from tenon_intake.what_if.inputs import plan_inputs
 from tenon_intake.worker_factories import what_if_planner
 from tenon_model.messages import timestamp
 from tenon_model.pacing import Throttle
@@ -37,7 +37,7 @@ async def shadow_report(clusters: Clusters, request: web.Request) -> web.Respons
     return json_response(objects.shadow)
 
 
-class Shadow:
+class ShadowReporter:
     def __init__(self, term: Term[ObjectRecord], settings: Settings) -> None:
         self._term = term
         self._settings = settings
@@ -66,8 +66,8 @@ class Shadow:
     async def _report(self) -> None:
         term = self._term
         try:
-            question = question_about(term.view, self._settings)
-            report = await self._worker.call(lambda planner: planner.shadow(question))
+            inputs = plan_inputs(term.view, self._settings)
+            report = await self._worker.call(lambda planner: planner.shadow(inputs))
         except (CallFailed, WorkerDied):
             _log.exception("the shadow plan failed")
             return

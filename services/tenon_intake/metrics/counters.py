@@ -42,7 +42,7 @@ def is_adoption(entry: NodeEntry) -> bool:
     return entry.claimed_at == entry.revision and entry.phase != "Planned"
 
 
-class Counts:
+class ClusterCounters:
     def __init__(self, term: Term[Any]) -> None:
         self._view = view = term.view
         self._launches = _LAUNCHES.tally(term)

@@ -119,7 +119,7 @@ _READINGS: dict[TermGauge, Callable[[View], Series | float | None]] = {
 }
 
 
-def measure_levels(term: Term[Any]) -> None:
+def measure_gauges(term: Term[Any]) -> None:
     for level, read in _READINGS.items():
         level.follow(term, partial(read, term.view))
     _PRICE.follow(term, partial(_prices, term.view, Pricing(term.view)))

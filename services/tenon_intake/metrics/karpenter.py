@@ -23,7 +23,7 @@ _CLAIMS_CREATED = TermCounter(
     "Claims that Tenon has made.",
     ["nodepool", "reason", "min_values_relaxed"],
 )
-_CLAIMS_ENDED = TermCounter(
+_CLAIMS_TERMINATED = TermCounter(
     "karpenter_nodeclaims_terminated_total",
     "Tenon's claims that have ended or failed.",
     ["nodepool", "capacity_type", "zone"],
@@ -31,7 +31,7 @@ _CLAIMS_ENDED = TermCounter(
 _NODES_CREATED = TermCounter(
     "karpenter_nodes_created_total", "Tenon's nodes that have become ready.", ["nodepool", "zone"]
 )
-_NODES_ENDED = TermCounter(
+_NODES_TERMINATED = TermCounter(
     "karpenter_nodes_terminated_total", "Tenon's nodes that have ended.", ["nodepool", "zone"]
 )
 _DECISIONS = TermCounter(
@@ -47,10 +47,10 @@ _UNSYNCED = TermGauge(
     "karpenter_cluster_state_unsynced_time_seconds", "For how long that copy has not been current."
 )
 
-_BY_POOL = (_CLAIMS_CREATED, _CLAIMS_ENDED, _NODES_CREATED, _NODES_ENDED)
+_BY_POOL = (_CLAIMS_CREATED, _CLAIMS_TERMINATED, _NODES_CREATED, _NODES_TERMINATED)
 
 
-class KarpenterNames:
+class KarpenterMetrics:
     def __init__(self, term: Term[Any]) -> None:
         self._term = term
         self._view = view = term.view
@@ -59,14 +59,14 @@ class KarpenterNames:
             each: defaultdict(float) for each in (*_BY_POOL, _DECISIONS)
         }
         for metric, counts in self._counts.items():
-            self._offer(metric, counts.copy)
-        self._offer(_NODE_COUNT, lambda: len(view.plans.nodes))
-        self._offer(_SYNCED, lambda: view.is_current(time()))
-        self._offer(_UNSYNCED, lambda: 0 if view.is_current(time()) else time() - self._current_at)
+            self._serve(metric, counts.copy)
+        self._serve(_NODE_COUNT, lambda: len(view.plans.nodes))
+        self._serve(_SYNCED, lambda: view.is_current(time()))
+        self._serve(_UNSYNCED, lambda: 0 if view.is_current(time()) else time() - self._current_at)
         for each in (view.objects, view.plans, view.disruptions):
             term.listen(each, self._notice)
 
-    def _offer(self, metric: TermGauge, read: Any) -> None:
+    def _serve(self, metric: TermGauge, read: Any) -> None:
         metric.follow(self._term, lambda: read() if self._is_in_charge() else None)
 
     def _is_in_charge(self) -> bool:
@@ -95,9 +95,9 @@ class KarpenterNames:
         if entry.phase == "Ready":
             self._counts[_NODES_CREATED][pool, zone] += 1
         if entry.phase == "Terminated":
-            self._counts[_NODES_ENDED][pool, zone] += 1
+            self._counts[_NODES_TERMINATED][pool, zone] += 1
         if entry.ended:
-            self._counts[_CLAIMS_ENDED][pool, capacity_type_label(entry), zone] += 1
+            self._counts[_CLAIMS_TERMINATED][pool, capacity_type_label(entry), zone] += 1
 
 
 def _decision(move: Move) -> tuple[str, str, str]:

@@ -28,14 +28,14 @@ _TO_BOUND = TermHistogram("tenon_time_to_bound_seconds", "From admission or evic
 
 
 def measure_waits(term: Term[Any]) -> None:
-    waits = Waits(term.view, _TO_PLANNED.buckets(term), _TO_BOUND.buckets(term))
+    waits = PodWaits(term.view, _TO_PLANNED.buckets(term), _TO_BOUND.buckets(term))
     term.listen(term.view.objects, waits.notice)
     term.listen(term.view.plans, waits.notice)
     _PENDING.follow(term, waits.counts)
     _LONGEST.follow(term, waits.longest)
 
 
-class Waits:
+class PodWaits:
     def __init__(self, view: View, to_planned: Buckets, to_bound: Buckets) -> None:
         self._view = view
         self._to_planned = to_planned

@@ -80,7 +80,7 @@ def changes(before: Overview, after: Overview) -> Overview:
     return Overview(**fields)
 
 
-class Overviewer:
+class OverviewCache:
     """However many ask, and however busy the cluster is, it works a small part of the time."""
 
     def __init__(self, view: View) -> None:
@@ -94,8 +94,8 @@ class Overviewer:
         self._price = 0.0
         self._note: str | None = None
         self._waiting: Waiting | None = None
-        self._rests_until = 0.0
-        self._turn = asyncio.Lock()
+        self._cached_until = 0.0
+        self._lock = asyncio.Lock()
 
     def notice_plans(self, records: list[Record]) -> None:
         self._touched |= self._view.plans.touched
@@ -107,14 +107,14 @@ class Overviewer:
             self._waiting = None
 
     async def current(self) -> Overview:
-        async with self._turn:
-            if (began := monotonic()) >= self._rests_until:
-                await self._look_at_nodes()
+        async with self._lock:
+            if (began := monotonic()) >= self._cached_until:
+                await self._refresh_rows()
                 self._overview = self._summed_up()
-                self._rests_until = monotonic() + _THROTTLE.pause_after(monotonic() - began)
+                self._cached_until = monotonic() + _THROTTLE.pause_after(monotonic() - began)
         return self._overview
 
-    async def _look_at_nodes(self) -> None:
+    async def _refresh_rows(self) -> None:
         view, rows = self._view, self._rows
         if self._setup_version != view.setup_version:
             self._setup_version = view.setup_version

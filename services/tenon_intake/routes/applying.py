@@ -29,7 +29,7 @@ from tenon_runtime.http import Refusal, json_response
 from tenon_state.objects import Judged
 from tenon_state.slice import Record
 
-_VERDICT_SECONDS = 60.0
+_OUTCOME_SECONDS = 60.0
 _READ_AT_ONCE = 2  # Large bodies, each of which takes many times its size in memory.
 _LIST = b'{"kind":"List","items":[%b]}'
 
@@ -55,16 +55,16 @@ class Applier:
     async def apply(self, request: web.Request) -> web.Response:
         cluster, body = cluster_in(request), await body_in(request)
         if len(body) <= largest_body(self._bus.client):
-            verdicts = await self.submit(cluster, [body])
+            outcomes = await self.submit(cluster, [body])
         else:
-            verdicts = await self._submit_in_pieces(cluster, body)
-        if unreadable := next((each.unreadable for each in verdicts if each.unreadable), None):
+            outcomes = await self._submit_in_pieces(cluster, body)
+        if unreadable := next((each.unreadable for each in outcomes if each.unreadable), None):
             raise Refusal(400, unreadable)
         answer = Verdict(
-            sum(each.accepted for each in verdicts),
-            [refusal for each in verdicts for refusal in each.rejected],
-            [event for each in verdicts for event in each.events],
-            dict(sum((Counter(each.skipped) for each in verdicts), Counter[str]())),
+            sum(each.accepted for each in outcomes),
+            [refusal for each in outcomes for refusal in each.rejected],
+            [event for each in outcomes for event in each.events],
+            dict(sum((Counter(each.skipped) for each in outcomes), Counter[str]())),
         )
         return json_response(answer, 422 if answer.rejected else 200)
 
@@ -73,47 +73,47 @@ class Applier:
         largest = largest_body(self._bus.client)
         try:
             async with self._reading:
-                batch = await within_limit(lambda: read(body))
-                pieces = await within_limit(lambda: list(_pieces(batch.changes, largest)))
+                parsed = await within_limit(lambda: read(body))
+                pieces = await within_limit(lambda: list(_pieces(parsed.changes, largest)))
         except InputError as error:
             raise Refusal(413 if isinstance(error, TooLarge) else 400, str(error)) from error
         except Exception as error:
             raise Refusal(400, report_failure(error)) from None
-        own = Judged("", 0, batch.rejected, batch.events, batch.skipped)
+        own = Judged("", 0, parsed.rejected, parsed.events, parsed.skipped)
         now = timestamp(time())
         events = (*refusals_of(own, ""), *own.events)
         messages = (EventMessage(e.kind, e.name, e.reason, e.message, now) for e in events)
-        verdicts = await self.submit(cluster, pieces)
+        outcomes = await self.submit(cluster, pieces)
         await outgoing.publish(self._bus, cluster, messages)
-        return [own, *verdicts]
+        return [own, *outcomes]
 
     async def submit(self, cluster: str, events: list[bytes]) -> list[Judged]:
         following = await self._clusters.created(cluster)
-        verdicts: dict[str, asyncio.Future[Judged]] = {
+        outcomes: dict[str, asyncio.Future[Judged]] = {
             secrets.token_hex(12): asyncio.Future() for _ in events
         }
 
         def notice(records: list[Record]) -> None:
             for record in records:
-                awaited = verdicts.get(record.request) if type(record) is Judged else None
+                awaited = outcomes.get(record.request) if type(record) is Judged else None
                 if awaited and not awaited.done() and isinstance(record, Judged):
                     awaited.set_result(record)
 
         listeners = following.readers["objects"].listeners
         listeners.append(notice)
         try:
-            for name, event in zip(verdicts, events, strict=True):
+            for name, event in zip(outcomes, events, strict=True):
                 await workloads.submit(self._bus, cluster, event, name)
-            return [await _judged(each) for each in verdicts.values()]
+            return [await _outcome(each) for each in outcomes.values()]
         except APIError as error:
             raise Refusal(503, f"the workloads queue takes no more: {error.description}") from error
         finally:
             listeners.remove(notice)
 
 
-async def _judged(verdict: asyncio.Future[Judged]) -> Judged:
+async def _outcome(outcome: asyncio.Future[Judged]) -> Judged:
     try:
-        return await asyncio.wait_for(verdict, _VERDICT_SECONDS)
+        return await asyncio.wait_for(outcome, _OUTCOME_SECONDS)
     except TimeoutError:
         raise Refusal(504, "the event is stored and will take effect, but has not yet") from None
 

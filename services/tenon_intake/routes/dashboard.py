@@ -41,7 +41,7 @@ class DashboardRoutes:
             web.get("/dashboard/{file}", self._file),
         ]
 
-    def _is_stranger(self, request: web.Request) -> bool:
+    def _is_anonymous(self, request: web.Request) -> bool:
         token = self._settings.token
         return bool(
             token and not (has_token(request, token) or has_session(request, token, time()))
@@ -49,7 +49,7 @@ class DashboardRoutes:
 
     async def _page(self, request: web.Request) -> web.Response:
         token = self._settings.token
-        if self._is_stranger(request):
+        if self._is_anonymous(request):
             return self._sign_in_page(was_wrong=False)
         page = _revealing(self._index, b"sign-out") if token else self._index
         return _response(page, "text/html")
@@ -68,7 +68,7 @@ class DashboardRoutes:
         form = parse_qs((await request.read()).decode(errors="replace"))
         token, offered = self._settings.token, form.get("token", [""])[0]
         response = web.Response(status=303, headers={"Location": "./"})
-        if not offered and self._is_stranger(request):
+        if not offered and self._is_anonymous(request):
             return self._sign_in_page(was_wrong=False)
         if not (token and offered):
             end_session(request, response)
@@ -93,8 +93,8 @@ class DashboardRoutes:
 def is_signed_in_for(request: web.Request, token: str) -> bool:
     """A session may do what changes nothing. The page at `/` sees to strangers itself."""
     reads = request.method == "GET" or _PLAN_ROUTE.fullmatch(request.path) is not None
-    is_door = request.path == "/" and request.method in ("GET", "POST")
-    return is_door or (reads and has_session(request, token, time()))
+    is_sign_in = request.path == "/" and request.method in ("GET", "POST")
+    return is_sign_in or (reads and has_session(request, token, time()))
 
 
 def _revealing(page: bytes, element: bytes) -> bytes:

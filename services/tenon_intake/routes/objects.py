@@ -30,11 +30,11 @@ class ObjectRoutes:
         self._watches = watches
 
     async def index(self, request: web.Request) -> web.StreamResponse:
-        choice = _Choice(request)
+        query = _ObjectQuery(request)
         if is_set(request, "watch"):
-            return await self._watches.respond(request, "objects", choice.watch)
+            return await self._watches.respond(request, "objects", query.watch)
         view = await self._clusters.view(cluster_in(request))
-        return await items_response(request, [_shown(each, view) for each in choice.among(view)])
+        return await items_response(request, [_shown(each, view) for each in query.among(view)])
 
     async def get(self, request: web.Request) -> web.Response:
         stored = await self._named(request)
@@ -42,13 +42,13 @@ class ObjectRoutes:
 
     async def delete(self, request: web.Request) -> web.Response:
         stored = await self._named(request)
-        [verdict] = await self._applier.submit(
+        [outcome] = await self._applier.submit(
             cluster_in(request), [event_for(Deletion(stored.kind, stored.name))]
         )
-        if verdict.unreadable:
-            raise Refusal(500, verdict.unreadable)  # The event was Tenon's own.
-        if verdict.rejected:
-            raise Refusal(422, verdict.rejected[0].message)
+        if outcome.unreadable:
+            raise Refusal(500, outcome.unreadable)  # The event was Tenon's own.
+        if outcome.rejected:
+            raise Refusal(422, outcome.rejected[0].message)
         return json_response(public_body(stored))
 
     async def _named(self, request: web.Request) -> Stored:
@@ -81,7 +81,7 @@ def _kind_in(request: web.Request) -> Kind:
     raise Refusal(404, f"Tenon stores no kind {quoted(word)}{near}")
 
 
-class _Choice:
+class _ObjectQuery:
     """The objects that a request asks for."""
 
     def __init__(self, request: web.Request) -> None:

@@ -1,4 +1,4 @@
-"""`costs`, and `overview` once or as a watch. A cluster's watchers share one `Overviewer`."""
+"""`costs`, and `overview` once or as a watch. A cluster's watchers share one `OverviewCache`."""
 
 import asyncio
 from collections import Counter
@@ -10,15 +10,15 @@ from aiohttp import web
 from tenon_bus.connection import Bus
 from tenon_intake.clusters import Clusters
 from tenon_intake.reports.costs import costs_in
-from tenon_intake.reports.overview import Overview, Overviewer, changes
+from tenon_intake.reports.overview import Overview, OverviewCache, changes
 from tenon_intake.routes.requests import cluster_in, is_set
 from tenon_intake.routes.streaming import Watches
 from tenon_runtime.http import json_response
 from tenon_runtime.live_views import LiveView
 from tenon_state.view import View
 
-_LOOK_SECONDS = 0.5
-_LOOKS_PER_HEARTBEAT = 10
+_POLL_SECONDS = 0.5
+_POLLS_PER_HEARTBEAT = 10
 
 
 class OverviewRoutes:
@@ -26,7 +26,7 @@ class OverviewRoutes:
         self._bus = bus
         self._clusters = clusters
         self._watches = watches
-        self._overviewers: dict[LiveView, Overviewer] = {}
+        self._caches: dict[LiveView, OverviewCache] = {}
         self._watchers: Counter[LiveView] = Counter()
 
     async def costs(self, request: web.Request) -> web.Response:
@@ -36,39 +36,39 @@ class OverviewRoutes:
         cluster = cluster_in(request)
         if is_set(request, "watch"):
             return await self._watches.relay(request, self._lines(cluster))
-        return json_response(await Overviewer(await self._clusters.view(cluster)).current())
+        return json_response(await OverviewCache(await self._clusters.view(cluster)).current())
 
     async def _lines(self, cluster: str) -> AsyncGenerator[Overview]:
         """A watcher that reads slowly skips states, so nothing queues up for it."""
-        sent, quiet_looks = Overview(), 0
+        sent, quiet_polls = Overview(), 0
         while (following := await self._clusters.existing(cluster)) is None:
-            empty = await Overviewer(View()).current()
+            empty = await OverviewCache(View()).current()
             yield changes(sent, empty)
             sent = empty
-            await asyncio.sleep(2 * _LOOK_SECONDS)
-        with self._shared(following) as overviewer:
+            await asyncio.sleep(2 * _POLL_SECONDS)
+        with self._shared(following) as cache:
             # Cut off from NATS, it would pass an old state off as the present one.
             while self._bus.client.is_connected and not following.has_ended:
-                latest = await overviewer.current()
-                quiet_looks += 1
-                if latest != sent or quiet_looks >= _LOOKS_PER_HEARTBEAT:
+                latest = await cache.current()
+                quiet_polls += 1
+                if latest != sent or quiet_polls >= _POLLS_PER_HEARTBEAT:
                     yield changes(sent, latest)
-                    sent, quiet_looks = latest, 0
-                await asyncio.sleep(_LOOK_SECONDS)
+                    sent, quiet_polls = latest, 0
+                await asyncio.sleep(_POLL_SECONDS)
 
     @contextmanager
-    def _shared(self, following: LiveView) -> Iterator[Overviewer]:
+    def _shared(self, following: LiveView) -> Iterator[OverviewCache]:
         plans, objects = (following.readers[log].listeners for log in ("plans", "objects"))
-        if (overviewer := self._overviewers.get(following)) is None:
-            overviewer = self._overviewers[following] = Overviewer(following.view)
-            plans.append(overviewer.notice_plans)
-            objects.append(overviewer.notice_objects)
+        if (cache := self._caches.get(following)) is None:
+            cache = self._caches[following] = OverviewCache(following.view)
+            plans.append(cache.notice_plans)
+            objects.append(cache.notice_objects)
         self._watchers[following] += 1
         try:
-            yield overviewer
+            yield cache
         finally:
             self._watchers[following] -= 1
             if not self._watchers[following]:
-                del self._watchers[following], self._overviewers[following]
-                plans.remove(overviewer.notice_plans)
-                objects.remove(overviewer.notice_objects)
+                del self._watchers[following], self._caches[following]
+                plans.remove(cache.notice_plans)
+                objects.remove(cache.notice_objects)

@@ -24,7 +24,7 @@ MOST_WATCHES = 500
 LONGEST_BACKLOG = 1_000_000  # Changes. A watcher further behind than this is cut off.
 WRITE_SECONDS = 30.0
 _PIECE = 500
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 _KEEP_ALIVE_SECONDS = 30.0  # Between the blank lines that keep a proxy from closing a watch.
 
 Watcher = Callable[[View], tuple[Iterable[object], Callable[[Record], Iterable[object]]]]
@@ -33,7 +33,7 @@ Watcher = Callable[[View], tuple[Iterable[object], Callable[[Record], Iterable[o
 _encoder = msgspec.json.Encoder()
 
 
-class _Answer:
+class _StreamedResponse:
     def __init__(self, request: web.Request, content_type: str = "application/x-ndjson") -> None:
         headers = {"Content-Type": content_type, "X-Content-Type-Options": "nosniff"}
         self.response = web.StreamResponse(headers=headers)
@@ -60,7 +60,7 @@ class _Answer:
 
 
 async def items_response(request: web.Request, items: Iterable[object]) -> web.StreamResponse:
-    answer = _Answer(request, "application/json")
+    answer = _StreamedResponse(request, "application/json")
     await answer.begin()
     with suppress(ConnectionError):
         await answer.write(b'{"items":[')
@@ -79,7 +79,7 @@ class Watches:
         """Whatever is written after the headers have been received is a line of the watch."""
         cluster = cluster_in(request)
         with self._counted():
-            answer, following = _Answer(request), await self._clusters.existing(cluster)
+            answer, following = _StreamedResponse(request), await self._clusters.existing(cluster)
             if following is None:
                 await answer.begin()
                 following = await self._clusters.awaited(cluster)
@@ -92,7 +92,7 @@ class Watches:
     ) -> web.StreamResponse:
         """A watch whose lines are made at its own pace, and not from each record."""
         with self._counted():
-            answer = _Answer(request)
+            answer = _StreamedResponse(request)
             await answer.begin()
             with suppress(ConnectionError, LogLost, NewerFormat, *BUS_ERRORS):
                 async with aclosing(lines):
@@ -112,7 +112,9 @@ class Watches:
             self._open -= 1
 
 
-async def _follow(answer: _Answer, following: LiveView, log: str, watcher: Watcher) -> None:
+async def _follow(
+    answer: _StreamedResponse, following: LiveView, log: str, watcher: Watcher
+) -> None:
     backlog = _Backlog()
     current, lines_for = watcher(following.view)
     listeners = following.readers[log].listeners
@@ -148,7 +150,7 @@ class _Backlog:
 
     async def take(self) -> Iterable[Record]:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LOOK_SECONDS):
+            async with asyncio.timeout(_POLL_SECONDS):
                 await self._grown.wait()
         self._grown.clear()
         records, self._records = self._records, deque()

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import body_in, cluster_in, is_set
-from tenon_intake.what_if.question import Question, question_about
+from tenon_intake.what_if.inputs import PlanInputs, plan_inputs
 from tenon_intake.worker_factories import what_if_planner
 from tenon_model.plan import Effort
 from tenon_runtime.http import Refusal
@@ -20,12 +20,12 @@ _PLAN_SECONDS = 300.0
 _log = structlog.get_logger()
 
 
-class WhatIf:
+class WhatIfRoutes:
     def __init__(self, settings: Settings, clusters: Clusters) -> None:
         self._settings = settings
         self._clusters = clusters
         self._worker = Worker(what_if_planner, stops_when_idle=True)
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._waiting = 0
 
     async def plan(self, request: web.Request) -> web.Response:
@@ -40,20 +40,20 @@ class WhatIf:
         self._waiting += 1
         try:
             body = await body_in(request)
-            async with self._turn:
+            async with self._lock:
                 view = await self._clusters.view(cluster)
-                question = question_about(view, self._settings, body, effort, show_pods)
-                status, answer = await self._ask(question)
+                inputs = plan_inputs(view, self._settings, body, effort, show_pods)
+                status, answer = await self._ask(inputs)
         finally:
             self._waiting -= 1
         if status != 200:
             raise Refusal(status, answer)
         return web.Response(text=answer, content_type="application/json")
 
-    async def _ask(self, question: Question) -> tuple[int, str]:
+    async def _ask(self, inputs: PlanInputs) -> tuple[int, str]:
         try:
             return await asyncio.wait_for(
-                self._worker.call(lambda planner: planner.plan(question)), _PLAN_SECONDS
+                self._worker.call(lambda planner: planner.plan(inputs)), _PLAN_SECONDS
             )
         except TimeoutError:
             return 504, f"the plan took over {_PLAN_SECONDS:g} seconds; try `tenon plan`"

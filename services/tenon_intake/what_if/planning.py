@@ -1,4 +1,4 @@
-"""The worker's end: it answers a `Question` with a plan, or with a shadow report."""
+"""The worker's end: it answers a `PlanInputs` with a plan, or with a shadow report."""
 
 from collections import Counter
 from functools import partial
@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tenon_intake.admission.user_data import HIDDEN
-from tenon_intake.what_if.question import Question
+from tenon_intake.what_if.inputs import PlanInputs
 from tenon_manifests.errors import InputError, TooLarge
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.load import load_bytes, load_paths
@@ -22,39 +22,39 @@ from tenon_runtime.settings import StartRefused
 from tenon_solver.report.plan_report import plan_report
 
 
-class Planner:
-    def plan(self, question: Question) -> tuple[int, str]:
+class WhatIfPlanner:
+    def plan(self, inputs: PlanInputs) -> tuple[int, str]:
         """An HTTP status, and the plan as JSON or else the cause."""
-        stored = map(msgspec.json.Decoder(Manifest).decode, question.stored)
+        stored = map(msgspec.json.Decoder(Manifest).decode, inputs.stored)
         running = [
-            RunningPod(pod, question.shapes[shape], node, owner, terminating)
-            for pod, shape, node, owner, terminating in question.placed
+            RunningPod(pod, inputs.shapes[shape], node, owner, terminating)
+            for pod, shape, node, owner, terminating in inputs.placed
         ]
         try:
             loaded = load_bytes(
-                question.body, "body", over=stored, nodes=question.nodes, running=running
+                inputs.body, "body", over=stored, nodes=inputs.nodes, running=running
             )
-            snapshot = loaded.snapshot(partial(_catalog, question))
+            snapshot = loaded.snapshot(partial(_catalog, inputs))
         except InputError as error:
             return 413 if isinstance(error, TooLarge) else 400, str(error)
         report = plan_report(
             snapshot,
-            question.options,
+            inputs.options,
             rejected=loaded.rejected,
             events=loaded.events,
             skipped=loaded.skipped,
-            show_pods=question.show_pods,
+            show_pods=inputs.show_pods,
         )
         return 200, msgspec.json.encode(report).decode()
 
-    def shadow(self, question: Question) -> ShadowReport:
+    def shadow(self, inputs: PlanInputs) -> ShadowReport:
         """What Tenon would do to the stored cluster."""
-        loaded = load_paths((), over=map(msgspec.json.Decoder(Manifest).decode, question.stored))
-        snapshot = loaded.snapshot(partial(_catalog, question))
+        loaded = load_paths((), over=map(msgspec.json.Decoder(Manifest).decode, inputs.stored))
+        snapshot = loaded.snapshot(partial(_catalog, inputs))
         if loaded.uses_default_pool:  # A real cluster has only the pools that it has.
             snapshot = replace(snapshot, setup=replace(snapshot.setup, pools=()))
-        moves = question.settings.move_options(question.options)
-        report = plan_report(snapshot, question.options, consolidate=moves, now=time())
+        moves = inputs.settings.move_options(inputs.options)
+        report = plan_report(snapshot, inputs.options, consolidate=moves, now=time())
         return _in_brief(report, sum(len(group.pods) for group in snapshot.pending))
 
 
@@ -84,9 +84,9 @@ def _in_brief(report: PlanReport, pending_pods: int) -> ShadowReport:
     )
 
 
-def _catalog(question: Question, node_class: NodeClass) -> Catalog:
+def _catalog(inputs: PlanInputs, node_class: NodeClass) -> Catalog:
     """The class's live catalog if the body leaves it alone, less the reserved instances in use."""
-    offered = question.offered.get(node_class.name)
+    offered = inputs.offered.get(node_class.name)
     if offered and node_class.launch.user_data == HIDDEN:
         launch = replace(node_class.launch, user_data=offered.node_class.launch.user_data)
         node_class = replace(node_class, launch=launch)
@@ -94,17 +94,17 @@ def _catalog(question: Question, node_class: NodeClass) -> Catalog:
         catalog = offered.catalog
     else:
         try:
-            catalog = catalog_source(question.settings)(node_class)
+            catalog = catalog_source(inputs.settings)(node_class)
         except StartRefused as error:
             problem = "only a node class that is in use, unchanged, can be planned in this region"
             raise InputError(f"EC2NodeClass {node_class.name}: {problem}") from error
-    if not question.drawn:
+    if not inputs.drawn:
         return catalog
 
     def left(offering: Offering) -> Offering:
         if not (offering.reservation_id and offering.count):
             return offering
-        count = instances_left(offering.reservation_id, offering.count, question.drawn)
+        count = instances_left(offering.reservation_id, offering.count, inputs.drawn)
         return replace(offering, count=count)
 
     kinds = (replace(k, offerings=tuple(map(left, k.offerings))) for k in catalog.instance_types)

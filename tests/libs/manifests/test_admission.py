@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from tenon_manifests.admission import Admission
+from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.errors import Refused
 from tenon_manifests.reader import read_event
 from tenon_model.pod import ContainerResources
@@ -143,7 +143,7 @@ def test_a_limit_range_bounds_the_size_of_a_claim():
 
 
 def test_a_change_of_limit_range_takes_effect_on_the_next_pod():
-    admission, (pod,) = Admission(), stored(a_pod(requests=cpu(10)))
+    admission, (pod,) = AdmissionControl(), stored(a_pod(requests=cpu(10)))
     admission.put(*stored(a_limit_range({"min": cpu(50)})))
     with pytest.raises(Refused, match="minimum cpu"):
         admission.admit(pod)
@@ -157,7 +157,7 @@ def test_stored_objects_show_their_defaults_in_kubernetes_shape():
     bounds, pod = stored(a_limit_range({"max": {"cpu": 0.5}, "min": {"memory": "1Mi"}}), a_pod())
     (item,) = msgspec.to_builtins(bounds)["spec"]["limits"]
     assert (item["default"], item["defaultRequest"]) == (cpu(500), cpu(500) | {"memory": "1Mi"})
-    (container,) = msgspec.to_builtins(Admission([bounds]).admit(pod))["spec"]["containers"]
+    (container,) = msgspec.to_builtins(AdmissionControl([bounds]).admit(pod))["spec"]["containers"]
     assert container["resources"] == {"requests": item["defaultRequest"], "limits": cpu(500)}
 
 

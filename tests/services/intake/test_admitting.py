@@ -4,7 +4,7 @@ import pytest
 
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
-from tenon_intake.admission.staging import Draft
+from tenon_intake.admission.staging import StagedObjects
 from tenon_state.objects import Objects
 from tests.support.objects import deleted, deployment, limit_range, manifest, node, pod
 from tests.support.views import commit
@@ -16,15 +16,15 @@ class Cluster:
     def __init__(self, restarts):
         self.objects = Objects()
         self._restarts = restarts
-        self._draft = None
+        self._staged = None
 
     def send(self, *objects):
-        if self._restarts or self._draft is None:
-            self._draft = Draft(self.objects)
-            self._admitter = Admitter(self._draft)
+        if self._restarts or self._staged is None:
+            self._staged = StagedObjects(self.objects)
+            self._admitter = Admitter(self._staged)
         _, rejected = self._admitter.apply(read(json.dumps(objects).encode()).changes)
-        self._admitter.follow_storage()
-        self.records = self._draft.take()
+        self._admitter.refresh_volumes()
+        self.records = self._staged.take()
         commit(self.objects, *self.records)
         return rejected
 

@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 from tenon_bus.feed import Delivery
 from tenon_intake.admission import pods, time_limit
 from tenon_intake.admission.consuming import Consumer
-from tenon_intake.admission.crashes import MOST_DEATHS, Attempts
+from tenon_intake.admission.crashes import MOST_CRASHES, CrashCounter
 from tenon_runtime.term import Term
 from tenon_state.objects import Founded
 from tests.support.builders import (
@@ -36,15 +36,15 @@ def delivery(sequence, event, stored_at=None):
 async def test_an_event_that_comes_again_to_a_new_leader_has_no_second_effect(bus):
     added, removed = delivery(1, pod("a")), delivery(2, deleted(pod("a")))
     async with leading(bus, "objects") as term:
-        await Consumer(term, Attempts()).take([added, removed], 0)
+        await Consumer(term, CrashCounter()).take([added, removed], 0)
     async with leading(bus, "objects") as term:
-        await Consumer(term, Attempts()).take([added, delivery(3, pod("b"))], 0)
+        await Consumer(term, CrashCounter()).take([added, delivery(3, pod("b"))], 0)
         assert list(term.view.objects.pods) == ["default/b"]
 
 
 async def test_events_from_a_queue_that_was_made_anew_are_not_taken_for_repeats(bus):
     async with leading(bus, "objects") as term:
-        consumer = Consumer(term, Attempts())
+        consumer = Consumer(term, CrashCounter())
         await consumer.take([delivery(9, pod("a"))], 0)
         await consumer.take([delivery(1, pod("b"), stored_at=10)], 0)
         assert list(term.view.objects.pods) == ["default/a", "default/b"]
@@ -67,7 +67,7 @@ BATCH = [delivery(1, pod("a")), delivery(2, [pod("half"), pod("poison")]), deliv
 async def test_an_event_that_trips_tenon_up_is_rejected_once_and_leaves_no_trace(bus, monkeypatch):
     on_poison(monkeypatch, lambda: {}["a secret of the event's"])
     async with leading(bus, "objects") as term:
-        consumer = Consumer(term, Attempts())
+        consumer = Consumer(term, CrashCounter())
         with capture_logs() as lines:
             await consumer.take(BATCH, 0)
             await consumer.take(BATCH, 0)
@@ -91,7 +91,7 @@ async def test_an_event_that_is_stuck_is_rejected_while_the_loop_goes_on(bus, mo
 
     on_poison(monkeypatch, spin)
     async with leading(bus, "objects") as term:
-        consumer = Consumer(term, Attempts())
+        consumer = Consumer(term, CrashCounter())
         try:
             taking = asyncio.create_task(consumer.take(BATCH, 0))
             assert await asyncio.to_thread(begun.wait, PATIENCE)
@@ -154,7 +154,7 @@ async def test_an_event_that_would_take_minutes_is_rejected_and_its_thread_ends(
     threads, start = [], time_limit._WorkThread.start
     monkeypatch.setattr(time_limit._WorkThread, "start", lambda t: (threads.append(t), start(t)))
     async with leading(bus, "objects") as term:
-        consumer = Consumer(term, Attempts())
+        consumer = Consumer(term, CrashCounter())
         await consumer.take([delivery(1, [*stored, pod("a", namespace="other")])], 0)
         monkeypatch.setattr(time_limit, "MOST_SECONDS", 1.0)
         await consumer.take([delivery(2, slow), delivery(3, pod("b", namespace="other"))], 0)
@@ -165,7 +165,7 @@ async def test_an_event_that_would_take_minutes_is_rejected_and_its_thread_ends(
 
 
 async def test_an_event_that_ends_every_term_is_rejected_in_the_end_and_no_other(bus, monkeypatch):
-    commit, deaths = Term.commit, 0
+    commit, crashes = Term.commit, 0
 
     async def die_on_poison(term, records):
         if "poison" in str(records):
@@ -176,19 +176,19 @@ async def test_an_event_that_ends_every_term_is_rejected_in_the_end_and_no_other
     for _ in range(10):
         async with leading(bus, "objects") as term:
             try:
-                await Consumer(term, Attempts()).take(BATCH, 0)
+                await Consumer(term, CrashCounter()).take(BATCH, 0)
             except MemoryError:
-                deaths += 1
-    assert deaths == 1 + MOST_DEATHS
+                crashes += 1
+    assert crashes == 1 + MOST_CRASHES
     assert list(term.view.objects.pods) == ["default/a", "default/b"]
     assert rejections(term) == [("2", "Tenon stopped 5 times on this event")]
 
 
 async def test_terms_that_each_get_somewhere_count_against_no_event(bus):
-    for number in range(1, 2 * MOST_DEATHS):
+    for number in range(1, 2 * MOST_CRASHES):
         async with leading(bus, "objects") as term:
-            await Consumer(term, Attempts()).take([delivery(number, pod(f"p{number}"))], 0)
-    assert (len(term.view.objects.pods), rejections(term)) == (2 * MOST_DEATHS - 1, [])
+            await Consumer(term, CrashCounter()).take([delivery(number, pod(f"p{number}"))], 0)
+    assert (len(term.view.objects.pods), rejections(term)) == (2 * MOST_CRASHES - 1, [])
 
 
 def hold_commits_of(monkeypatch, word):
@@ -214,10 +214,10 @@ async def end_a_term_at(held, bus, attempts, events, cluster="c"):
 
 
 async def test_terms_that_their_process_outlives_count_against_no_event(bus, monkeypatch):
-    attempts, events = Attempts(), [delivery(1, pod("unlucky"))]
+    attempts, events = CrashCounter(), [delivery(1, pod("unlucky"))]
     with monkeypatch.context() as while_nats_is_full:
         held = hold_commits_of(while_nats_is_full, "unlucky")
-        for _ in range(MOST_DEATHS + 1):
+        for _ in range(MOST_CRASHES + 1):
             await end_a_term_at(held, bus, attempts, events)
     async with leading(bus, "objects") as term:
         await Consumer(term, attempts).take(events, 0)
@@ -228,8 +228,8 @@ async def test_a_death_counts_against_one_clusters_suspect_only(bus, monkeypatch
     events = [delivery(1, pod("slow"))]
     held = hold_commits_of(monkeypatch, "slow")
     for cluster in "ab":
-        await end_a_term_at(held, bus, Attempts(), events, cluster)
-    attempts = Attempts()
+        await end_a_term_at(held, bus, CrashCounter(), events, cluster)
+    attempts = CrashCounter()
     async with (
         leading(bus, "objects", "a") as first,
         leading(bus, "objects", "b") as second,
@@ -248,15 +248,15 @@ async def test_an_event_that_finds_no_memory_is_tried_again(bus, monkeypatch):
     async with leading(bus, "objects") as term:
         on_poison(monkeypatch, run_out)
         with pytest.raises(MemoryError):
-            await Consumer(term, Attempts()).take(BATCH, 0)
+            await Consumer(term, CrashCounter()).take(BATCH, 0)
     monkeypatch.undo()
     async with leading(bus, "objects") as term:
-        await Consumer(term, Attempts()).take(BATCH, 0)
+        await Consumer(term, CrashCounter()).take(BATCH, 0)
     assert (len(term.view.objects.pods), rejections(term)) == (4, [])
 
 
 async def test_an_event_whose_commit_cannot_be_encoded_is_rejected(bus, monkeypatch):
     monkeypatch.setattr(pods, "digest", lambda *_: "\ud800")
     async with leading(bus, "objects") as term:
-        await Consumer(term, Attempts()).take(BATCH[:1], 0)
+        await Consumer(term, CrashCounter()).take(BATCH[:1], 0)
     assert rejections(term) == [("1", "Tenon failed on this event: UnicodeEncodeError")]

@@ -8,7 +8,7 @@ import pytest
 
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
-from tenon_intake.admission.staging import Draft
+from tenon_intake.admission.staging import StagedObjects
 from tenon_manifests.errors import InputError
 from tenon_state.objects import ObjectRecord, Objects
 from tenon_state.slice import Commit
@@ -34,20 +34,20 @@ def state(objects):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_run_of_odd_events(seed):
     rng, follower, accepted = random.Random(seed), Objects(), 0
-    draft = Draft(follower)
-    admitter = Admitter(draft)
+    staged = StagedObjects(follower)
+    admitter = Admitter(staged)
     for position in range(1, 400):
         try:
             changes = read(an_event(rng)).changes
         except InputError:
             continue
         accepted += admitter.apply(changes)[0]
-        admitter.follow_storage()
-        follower.fold(decode(msgspec.json.encode(Commit(draft.take()))), position)
-        assert state(follower) == state(draft.objects)
+        admitter.refresh_volumes()
+        follower.fold(decode(msgspec.json.encode(Commit(staged.take()))), position)
+        assert state(follower) == state(staged.objects)
         if position % 50 == 0:  # A new leader, which starts from a snapshot.
             snapshot, follower = decode(msgspec.json.encode(follower.snapshot())), Objects()
             follower.restore(snapshot, position)
-            draft = Draft(follower)
-            admitter = Admitter(draft)
+            staged = StagedObjects(follower)
+            admitter = Admitter(staged)
     assert 0 < accepted < 400

@@ -1,6 +1,6 @@
 import pytest
 
-from tenon_intake.metrics.pod_waits import Waits
+from tenon_intake.metrics.pod_waits import PodWaits
 from tenon_runtime.metrics import Buckets
 from tenon_scheduler.stamp import Stamp
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved, ShapeKnown, Synced
@@ -16,7 +16,7 @@ class Story:
 
     def lead(self):
         self.planned, self.bound = Buckets(), Buckets()
-        self.waits = Waits(self.view, self.planned, self.bound)
+        self.waits = PodWaits(self.view, self.planned, self.bound)
 
     def at(self, now, slice_, *records):
         self.now = now

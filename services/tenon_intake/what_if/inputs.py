@@ -11,7 +11,7 @@ from tenon_state.offerings import Offered
 from tenon_state.view import View
 
 
-class Question(Struct):
+class PlanInputs(Struct):
     body: bytes
     options: SolveOptions
     show_pods: bool
@@ -24,18 +24,18 @@ class Question(Struct):
     placed: list[tuple[str, str, str, str, bool]]  # Pod, shape, node, owner, terminating.
 
 
-def question_about(
+def plan_inputs(
     view: View,
     settings: Settings,
     body: bytes = b"",
     effort: Effort = "normal",
     show_pods: bool = False,
-) -> Question:
+) -> PlanInputs:
     objects, plans = view.objects, view.plans
     stored = (each for of_kind in objects.stored.values() for each in of_kind.values())
     # Under Kubernetes every node and every pod is a stored object.
     nodes, pods_on = ({}, {}) if view.capabilities.owns_objects else (plans.nodes, plans.pods_on)
-    return Question(
+    return PlanInputs(
         body,
         replace(settings.solve_options(plans.committed_price), effort=effort),
         show_pods,
