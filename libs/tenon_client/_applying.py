@@ -1,4 +1,4 @@
-"""`POST apply`, and what each of its answers means to a caller."""
+"""Calls `POST apply`, and turns its answer into a `Verdict` or an error."""
 
 import ssl
 

@@ -1,4 +1,4 @@
-"""The client's face. Its signatures are frozen, and a test pins them."""
+"""The public `Client` class. Its signatures are frozen, and a test pins them."""
 
 import asyncio
 import secrets
@@ -26,7 +26,8 @@ _decode = msgspec.json.Decoder(PlacementMessage).decode
 
 
 class Client:
-    """One cluster of a running Tenon. It connects on first use, and tasks may share it.
+    """A client for one cluster of a running Tenon. It connects on first use, and tasks may share
+    it.
 
     `apply` goes to intake at `server`, and all else goes to `nats`, which may list several servers
     with commas. The credentials are those of the flags of the same names. `timeout` is how many
@@ -101,16 +102,19 @@ class Client:
         return await apply(self._apply_url, body, self._token, self._server_tls, self._timeout)
 
     async def cursor(self) -> str:
-        """The cursor of this moment. Take it before you publish, to hear only what follows."""
+        """Returns the stream's current position.
+
+        Take it before you publish, and pass it to `placements` to read only what follows.
+        """
         return str((await self._link.insist(extent, self._timeout)).end)
 
     async def placements(
         self, *, after: str | None = None, namespace: str | None = None
     ) -> AsyncGenerator[tuple[PlacementMessage, str], None]:
-        """Each placement after a cursor, or else from the oldest that is kept, with its own cursor.
+        """Yields each placement with its cursor, from `after` or else from the oldest that is kept.
 
-        Once it has begun, it waits for as long as NATS is away. Tenon may publish a message twice:
-        for one pod, the higher `revision` is the later word. Raises `CursorLost` rather than skip.
+        Once it has begun, it waits out any NATS outage. Tenon may publish a message twice: for one
+        pod, the higher `revision` is the newer. It raises `CursorLost` rather than skip a message.
         """
         chosen = "*" if namespace is None else _label("namespace", namespace)
         start = None if after is None else Cursor.parse(after)
@@ -132,7 +136,7 @@ class Client:
         while True:
             try:
                 return await self._link.insist(reader.next, None)
-            except NoStream:  # NATS has come back empty, and Tenon is about to make it again.
+            except NoStream:  # NATS has restarted empty, and Tenon will recreate the stream.
                 await asyncio.sleep(1)
 
 

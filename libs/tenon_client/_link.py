@@ -1,6 +1,7 @@
-"""A connection to NATS that is made when it is needed, and made again when it has broken.
+"""Connects to NATS on demand, and reconnects when the connection breaks.
 
-The library's own reconnection is off: it would send a buffered event after its caller gave up.
+nats-py's own reconnection is off, because it would send a buffered event after the caller had been
+told that the call failed.
 """
 
 import asyncio
@@ -28,6 +29,8 @@ log = logging.getLogger("tenon_client")
 
 
 class Link:
+    """A NATS connection that retries calls, trying each server in turn."""
+
     def __init__(self, urls: str, options: dict[str, Any]) -> None:
         self._urls = cycle(each.strip() for each in urls.split(","))
         self._options = options
@@ -92,7 +95,7 @@ class Link:
             await asyncio.wait_for(self._connection.close(), CALL_SECONDS)
 
     async def _hear(self, error: Exception) -> None:
-        """NATS does not answer what it has no permission for, and only complains of it."""
+        """Records a permissions error, which NATS reports here instead of answering the request."""
         if "permissions violation" in str(error).lower():
             self._denials, self._denial = self._denials + 1, str(error)
 

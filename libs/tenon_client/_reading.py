@@ -1,7 +1,7 @@
 """Reads one subject of the outgoing stream from a cursor, with no gap and no repeat.
 
-The cursor is all the state that there is. At any doubt the consumer is dropped, and a new one
-starts from the cursor. It is a pull consumer, so a slow caller holds back only itself.
+The cursor is the only state. After any error the consumer is dropped, and a new one starts from the
+cursor. It is a pull consumer, so a slow caller delays only itself.
 """
 
 import asyncio
@@ -29,6 +29,8 @@ _CURSOR = re.compile(r"(\d{1,19})-(\d{1,16})", re.ASCII)
 
 
 class Cursor(NamedTuple):
+    """A position in the stream, which users see as an opaque string."""
+
     sequence: int
     stored_at: int  # In milliseconds. It tells this stream from a later one of the same name.
 
@@ -43,6 +45,8 @@ class Cursor(NamedTuple):
 
 
 class NoStream(Refused):
+    """The outgoing stream does not exist in this NATS account."""
+
     def __init__(self) -> None:
         super().__init__(
             f"this NATS account has no stream {STREAM}: start Tenon, or give the account its copy"
@@ -50,7 +54,7 @@ class NoStream(Refused):
 
 
 class Extent(Struct):
-    """What the stream holds."""
+    """The range of messages that the stream has, from JetStream's stream info."""
 
     messages: int
     first_seq: int
@@ -101,10 +105,12 @@ async def extent(connection: Connection) -> Extent:
 
 
 class Reader:
+    """Reads a subject in batches, and raises `CursorLost` if unread messages were trimmed."""
+
     def __init__(self, subject: str, cursor: Cursor | None) -> None:
         self._subject = subject
         self._cursor = cursor  # None is wherever the stream starts.
-        self._clear_to = cursor  # Nothing up to here waits to be read, so trimming it is harmless.
+        self._clear_to = cursor  # No unread message precedes this, so trimming to it is harmless.
         self._consumer: _Consumer | None = None
 
     async def open(self, connection: Connection) -> "_Consumer":
@@ -119,20 +125,20 @@ class Reader:
         return consumer
 
     async def next(self, connection: Connection) -> list[tuple[bytes, Cursor]]:
-        """The next messages. There may be none."""
+        """Returns the next messages, or none if a poll passes without any."""
         consumer = await self.open(connection)
-        self._consumer = None  # Until all has gone well.
+        self._consumer = None  # Restored below, so that an error drops it.
         try:
             messages = await consumer.pull()
             held = await extent(connection)
-            if self._clear_to:  # Trimming moves a consumer on, and tells it nothing.
+            if self._clear_to:  # Trimming skips a consumer ahead without telling it.
                 held.check(self._clear_to)
         except BaseException:
             await consumer.delete()
             raise
         if messages:
             self._cursor = self._clear_to = messages[-1][1]
-        elif self._clear_to:  # A quiet cluster must keep up with the stream that it shares.
+        elif self._clear_to:  # Other subjects' messages may be trimmed without loss.
             self._clear_to = max(self._clear_to, consumer.known_end)
         consumer.known_end, self._consumer = held.end, consumer
         return messages
@@ -143,6 +149,8 @@ class Reader:
 
 
 class _Consumer:
+    """A temporary JetStream pull consumer, which raises if it misses a delivery."""
+
     def __init__(self, connection: Connection, known_end: Cursor) -> None:
         self.connection = connection
         self.known_end = known_end  # The stream reached this far before the latest pull.
@@ -169,7 +177,7 @@ class _Consumer:
             await self.connection.publish(f"$JS.API.CONSUMER.DELETE.{STREAM}.{self._name}")
 
     async def pull(self) -> list[tuple[bytes, Cursor]]:
-        """All that is known to wait, or else the first message to come within a short poll."""
+        """Fetches the messages that are known to be waiting, or else polls briefly for one."""
         size, arrived, done = _BATCH if self._has_more else 1, list[Msg](), asyncio.Event()
 
         async def arrive(message: Msg) -> None:

@@ -1,4 +1,4 @@
-"""The catalog file: instance types, their sizes and their prices, as JSON."""
+"""Reads and writes the catalog file, which lists instance types, their sizes and prices as JSON."""
 
 import sys
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ _Amounts = dict[str, str | int | float]
 
 
 class _InstanceType(Struct, gc=False, rename="camel", kw_only=True):
+    """An instance type as the file spells it, with quantities as text."""
+
     name: str
     operating_systems: tuple[str, ...] = ("linux",)
     labels: dict[str, str] = {}
@@ -32,6 +34,8 @@ class _InstanceType(Struct, gc=False, rename="camel", kw_only=True):
 
 
 class _Catalog(Struct, gc=False, omit_defaults=True, rename="camel", kw_only=True):
+    """The top level of the file."""
+
     region: str
     prices_dated: str | None = None
     spot_estimated: bool = False

@@ -1,4 +1,4 @@
-"""A resolved node class, as the `status` of an EC2NodeClass spells it."""
+"""Writes what the cloud resolved for a node class as the `status` of an EC2NodeClass."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Json = dict[str, Any]
 
 
 def resolved_fields(status: ClassStatus) -> Json:
-    """All but the conditions."""
+    """Returns every field of the status except its conditions."""
     return {
         "subnets": [
             {"id": each.id, "zone": each.zone} | ({"zoneID": each.zone_id} if each.zone_id else {})
@@ -49,7 +49,7 @@ def _reservation(each: Reservation) -> Json:
 
 
 def _images(image: Image) -> list[Json]:
-    """One entry for each kind of hardware, since an entry's requirements must all hold."""
+    """Lists an AMI once for each kind of hardware, since an entry's requirements are ANDed."""
     needs = {
         "plain": {labels.GPU_COUNT: "DoesNotExist", labels.ACCELERATOR_COUNT: "DoesNotExist"},
         "gpu": {labels.GPU_COUNT: "Exists"},

@@ -1,7 +1,8 @@
-"""JSON to typed objects, for when msgspec's strict decoder has refused or may have missed a field.
+"""The slow path from JSON to typed objects, for input that the strict decoder refuses or that has
+unknown fields.
 
 `kubectl apply` drops a key that is `null`, and takes a number for a quantity and `2.0` for 2.
-`decode_leniently` rewrites these and says exactly what is wrong with anything else.
+`decode_leniently` accepts the same, and says exactly what is wrong with anything else.
 """
 
 from datetime import datetime
@@ -165,7 +166,10 @@ def _mismatch(path: FieldPath, expected: str, value: object, hint: str = "") -> 
 
 
 def _misshapen(path: FieldPath, expected: str, value: object) -> FieldError:
-    """Text in the place of a whole part may hold what Tenon never repeats, such as its `env`."""
+    """Reports a value that should be a list or a mapping.
+
+    Text is not quoted, because it may hold secrets such as a container's `env`.
+    """
     found = "text" if isinstance(value, str) else _shown(value)
     return FieldError(path, f"expected {expected}, found {found}")
 

@@ -1,4 +1,4 @@
-"""Bytes to documents. Every document leaves here as JSON, whichever way it was written."""
+"""Splits a file or a message into documents, and converts each to JSON if it is YAML."""
 
 import codecs
 import json
@@ -15,14 +15,14 @@ from tenon_manifests.errors import FieldPath, InputError, TooLarge
 _OPENS_AS_JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
 _BYTE_OFFSET = re.compile(r" \(byte (\d+)\)")
 _NOT_SPACE = re.compile(r"\S")
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)  # Never fails, so never starts again.
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)  # Always matches, so it stays linear.
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _LARGEST_FLOW_YAML = 8 * 2**20  # Broken JSON over this size is not tried again as YAML.
 
 
 class Outline(Struct, gc=False, rename="camel"):
-    """Enough of a mapping to tell an object from a list or a watch event."""
+    """The few top-level fields that tell an object from a list or a watch event."""
 
     api_version: object = None
     kind: object = None
@@ -32,7 +32,7 @@ class Outline(Struct, gc=False, rename="camel"):
 
 
 class Source:
-    """One file or message."""
+    """The bytes of one file or message, with the name that errors give for it."""
 
     def __init__(self, data: bytes, name: str) -> None:
         self.name = name
@@ -49,7 +49,7 @@ class Source:
         return pattern.match(self._data) is not None
 
     def documents(self) -> list[bytes]:
-        """Each document in turn. An empty one is `null`."""
+        """Returns each document as JSON. An empty one is `null`."""
         if not _OPENS_AS_JSON.match(self._data):
             return self._yaml_documents()
         self._check_nesting(self._data)
@@ -66,7 +66,7 @@ class Source:
         return documents
 
     def place(self, document: int, path: FieldPath) -> str:
-        """`file:line` of a field, or of the nearest thing around it. Reads the source again."""
+        """Returns `file:line` for a field or its nearest parent, by parsing the source again."""
         from tenon_manifests.yaml_documents import line_of
 
         if not self._is_json:

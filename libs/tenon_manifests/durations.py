@@ -1,4 +1,4 @@
-"""Durations as Go writes them: `1h30m`, `0.5s`, `50ms`."""
+"""Parses durations in Go's syntax, such as `1h30m`, `0.5s` and `50ms`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The two ways in which input goes wrong: it cannot be read, or Kubernetes would refuse it."""
+"""The errors for input that cannot be read or that Kubernetes would reject, and their wording."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -20,7 +20,7 @@ class TooLarge(InputError):
 
 
 class Refused(Exception):
-    """An object that can be read, and that the API server would not take."""
+    """An object is well formed, but the API server would reject it."""
 
 
 class FieldError(ValueError):
@@ -32,12 +32,13 @@ class FieldError(ValueError):
 
 
 def spelt(path: FieldPath) -> str:
+    """Writes a path as Kubernetes does, such as `spec.containers[0].name`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{excerpt(step)}" for step in path)
     return "".join(steps).removeprefix(".")
 
 
 def excerpt(text: str, longest: int = 320) -> str:
-    """A user's text, cut short and printable."""
+    """Shortens a user's text and makes it safe to print."""
     return printable(text if len(text) <= longest else f"{text[:longest]}...")
 
 
@@ -51,7 +52,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return _nearest(word[:_LONGEST_QUOTE].lower(), tuple(known))
 
 
-@lru_cache(maxsize=256)  # One slip in a template recurs in each of its thousands of pods.
+@lru_cache(maxsize=256)  # One typo in a template recurs in each of its thousands of pods.
 def _nearest(word: str, known: tuple[str, ...]) -> str:
     from difflib import get_close_matches  # Slow to import, and needed only for bad input.
 

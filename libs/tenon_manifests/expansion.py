@@ -1,4 +1,4 @@
-"""Which pods the workload controllers have yet to make, and the pods that already run."""
+"""Works out which pods the workload controllers have yet to create, given those that exist."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -12,6 +12,8 @@ from tenon_model.pod import PodShape, RunningPod
 
 
 class TooManyPods(TooLarge):
+    """The input would have too many pods. `largest` is the workload that adds the most."""
+
     def __init__(self, total: int, largest: Workload | None) -> None:
         blame = f"{largest.kind} {largest.key}: " if largest else ""
         super().__init__(
@@ -21,7 +23,7 @@ class TooManyPods(TooLarge):
 
 
 def owner_name(workload: Workload) -> str:
-    """How its pods name it as their `owner`."""
+    """Returns `Kind/namespace/name`, which is the `owner` of the workload's pods."""
     return f"{workload.kind}/{workload.key}"
 
 
@@ -65,7 +67,7 @@ def running_pod(pod: Pod, shape: PodShape) -> RunningPod:
 
 
 def controller_of(owner: str, by_name: Mapping[str, Workload]) -> str:
-    """The workload that answers for an owner's pods. A Deployment stands for its ReplicaSets."""
+    """Returns the workload that an owner's pods count toward: for a ReplicaSet, its Deployment."""
     if not owner.startswith("ReplicaSet/"):
         return owner
     if owner not in by_name:
@@ -79,7 +81,7 @@ def _shortfalls(by_name: dict[str, Workload], owners: Counter[str]) -> list[tupl
     owned: Counter[str] = Counter()
     for owner, number in owners.items():
         owned[controller_of(owner, by_name)] += number
-    # A StatefulSet's pods really have these names, so it has first pick.
+    # A StatefulSet's pods really are named NAME-0 and so on, so it gets those names first.
     names = sorted(name for name in by_name if controller_of(name, by_name) == name)
     names.sort(key=lambda name: type(by_name[name]) is not StatefulSet)
     shortfalls = ((by_name[name], by_name[name].wanted - owned.get(name, 0)) for name in names)
@@ -87,7 +89,7 @@ def _shortfalls(by_name: dict[str, Workload], owners: Counter[str]) -> list[tupl
 
 
 def _free_keys(prefix: str, start: int, number: int, taken: set[str]) -> tuple[list[str], int]:
-    """That many keys from this index on, and the index after the last."""
+    """Returns `number` unused keys from index `start` on, and the index after the last."""
     keys: list[str] = []
     while len(keys) < number:
         end = start + number - len(keys)

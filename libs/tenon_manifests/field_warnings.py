@@ -1,4 +1,4 @@
-"""Fields of a valid object that do not do what their author hopes, so that none passes unsaid."""
+"""Warns of fields in a valid object that Tenon does not support, or that are likely mistakes."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The files that some `-f` arguments stand for."""
+"""Reads the files, folders and standard input that `-f` arguments name."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ _CHUNK_BYTES = 2**20
 
 
 def sources_in(paths: Sequence[str]) -> Iterator[Source]:
-    """Each file once, however often it is named. Too large an input is refused unread."""
+    """Yields each file once, however often it is named. Sizes are checked before any is read."""
     try:
         sizes = {name: _size(name) for name in _distinct_files(paths)}
         left = input_limits.INPUT_BYTES

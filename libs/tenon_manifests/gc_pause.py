@@ -1,4 +1,4 @@
-"""Keeps the garbage collector from walking, again and again, objects that are all still in use."""
+"""Pauses the garbage collector, which would rescan a large input many times while it is built."""
 
 import gc
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""How much input is taken. docs/security.md lists these."""
+"""The limits on the size of an input, which docs/security.md lists."""
 
 INPUT_BYTES = 512 * 2**20
 NESTING = 100

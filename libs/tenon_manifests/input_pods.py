@@ -1,4 +1,4 @@
-"""Every pod of an input: those that run, those that wait, and those that workloads will make."""
+"""Collects an input's pods: the running, the pending, and those that its workloads will create."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Sequence
@@ -20,7 +20,11 @@ Objects = dict[str, dict[str, Any]]
 
 
 class InputPods:
-    """Admits and expands on construction. Pods and claims in `stored` were admitted before."""
+    """The running pods, pending pods and DaemonSets of an input, after admission.
+
+    The constructor does all the work. Pods and volume claims that are in `stored` were admitted
+    earlier, and are not admitted again. `placed` are running pods that have no Pod object.
+    """
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class InputPods:
                 self.rejected.append(Rejection(each.kind, key, f"its pods are refused: {refusal}"))
 
     def _add_pod(self, key: str, pod: Pod, is_admitted: bool) -> bool:
-        """Whether the pod exists, having passed admission."""
+        """Admits the pod and files it as running or pending. Returns False if it is rejected."""
         is_running = bool(pod.spec.node_name) and not pod.is_terminal
         if not is_running and not pod.is_pending:
             return True
@@ -118,7 +122,7 @@ class InputPods:
         if template.spec.volumes:
             self._note_claims(template, len(keys))
         for group in self._admission.groups(workload, keys, template):
-            if node := template.spec.node_name:  # Such pods go there with no scheduler.
+            if node := template.spec.node_name:  # `nodeName` bypasses the scheduler.
                 owner = owner_name(workload)
                 self._running += [RunningPod(key, group.shape, node, owner) for key in group.pods]
             else:
@@ -164,7 +168,7 @@ class InputPods:
 
 
 def surviving(running: Collection[RunningPod], old: Objects, new: Objects) -> list[RunningPod]:
-    """The running pods that a change of objects leaves alone.
+    """Returns the running pods that remain when the `old` objects change into the `new`.
 
     A changed template replaces all of a workload's pods, and fewer replicas drop the last ones.
     """

@@ -35,6 +35,8 @@ Manifest = (
 
 
 class Kind(Struct, frozen=True):
+    """A Kubernetes kind: the class that it decodes into, and how the API names it."""
+
     struct: type[Manifest]
     plural: str
     api_version: str

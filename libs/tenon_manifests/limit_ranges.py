@@ -1,4 +1,4 @@
-"""What LimitRanges do to a new pod: fill in its gaps, then hold it to their bounds."""
+"""Applies LimitRanges to a new pod: fills in default requests and limits, and checks the bounds."""
 
 from collections.abc import Iterable, Iterator
 
@@ -29,7 +29,7 @@ def with_range_defaults(limit_range: LimitRange) -> LimitRange:
 
 
 def with_defaults_from(ranges: Iterable[LimitRange], spec: PodSpec) -> PodSpec:
-    """Where two ranges have a default for one resource, the first wins."""
+    """Fills in default requests and limits. If two ranges cover a resource, the first wins."""
     for limit_range in ranges:
         for item in limit_range.spec.limits:
             if item.type == "Container":
@@ -55,7 +55,7 @@ def pod_violations(ranges: Iterable[LimitRange], spec: PodSpec) -> Iterator[str]
 
 
 def claim_violations(ranges: Iterable[LimitRange], claim: ClaimSpec) -> Iterator[str]:
-    """A claim's request is its size, so it stands for the limit too."""
+    """Checks a volume claim's size, which is its request, against both bounds."""
     requests = parse_resources(claim.resources.requests)
     for limit_range in ranges:
         for item in limit_range.spec.limits:
@@ -68,7 +68,7 @@ def claim_violations(ranges: Iterable[LimitRange], claim: ClaimSpec) -> Iterator
 def _violations(
     item: LimitRangeItem, requests: Resources, limits: Resources | None
 ) -> Iterator[str]:
-    """In the API server's words, which people search for."""
+    """Checks amounts against one item, in the API server's words, which people search for."""
     checkpoint()
     sides = [("request", requests)]
     if limits is not None:
@@ -90,7 +90,10 @@ def _violations(
 
 
 def _breach(name: str, sides: list[tuple[str, Resources]], direction: int, bound: int) -> str:
-    """How the sides pass a bound in that direction. The first side must be stated."""
+    """Says which request or limit is below (-1) or above (1) the bound, if any is.
+
+    The first of `sides` must be set.
+    """
     required, amounts = sides[0]
     if name not in amounts:
         return f".  No {required} is specified"

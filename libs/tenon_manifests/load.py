@@ -1,4 +1,4 @@
-"""A whole input, as `tenon plan` takes it, read into a snapshot of its cluster."""
+"""Reads a whole input, as `tenon plan` takes it, into a snapshot of its cluster."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -35,7 +35,10 @@ _CAPACITY_KINDS = ("NodePool", "Provisioner", "Node")
 
 
 class LoadedInput(Struct, frozen=True):
-    """An input that has been read. Only `rejected_at` depends on the order of its objects."""
+    """An input after reading and admission: its objects, its problems and its snapshot.
+
+    Only `rejected_at` depends on the order in which the objects are written.
+    """
 
     objects: Objects
     rejected: list[Rejection]
@@ -50,7 +53,7 @@ class LoadedInput(Struct, frozen=True):
         return not (self.rejected or self.skipped or any(self.objects.values()))
 
     def snapshot(self, catalog_for: Callable[[NodeClass], Catalog]) -> Snapshot:
-        """Asks for the catalog of each node class that a pool names, once."""
+        """Builds the solver's snapshot. `catalog_for` is called once for each node class in use."""
         setup, classes = self._without_catalogs.setup, self.objects["EC2NodeClass"]
         catalogs = {
             name: catalog_for(node_class_of(classes[name]) if name in classes else NodeClass(name))
@@ -74,8 +77,8 @@ def load_bytes(
 ) -> LoadedInput:
     """Reads one body, laid over a live cluster if one is given. Raises `InputError`.
 
-    The body replaces objects in `over` by kind and key. `nodes` and `running` are the machines
-    and the placed pods for which no Node or bound Pod is stored.
+    The body replaces objects in `over` by kind and key. `nodes` and `running` are the nodes and the
+    placed pods for which no Node or bound Pod is stored.
     """
     return load_sources([Source(data, source)], over=over, nodes=nodes, running=running)
 
@@ -88,7 +91,7 @@ def load_sources(
     running: Sequence[RunningPod] = (),
     scale: Mapping[str, int] = {},
 ) -> LoadedInput:
-    """As `load_bytes`. `scale` gives some workloads other sizes."""
+    """Like `load_bytes`, for several sources. `scale` overrides workloads' replica counts."""
     with collector_paused():
         reader = WholeInputReader()
         for source in sources:
@@ -133,11 +136,11 @@ def _assembled(
     joined = join_nodes(
         objects["Node"].values(), objects["NodeClaim"].values(), pools, objects["CSINode"]
     )
-    machines = {each.name: each for each in (*joined, *nodes)}
+    nodes_by_name = {each.name: each for each in (*joined, *nodes)}
     admission = AdmissionControl(
         obj for kind in AdmissionControl.KINDS for obj in objects[kind].values()
     )
-    pods = InputPods(admission, objects, old, running, machines.keys())
+    pods = InputPods(admission, objects, old, running, nodes_by_name.keys())
     setup = Setup(
         pools=tuple(pools.values()),
         overlays=tuple(map(overlay_of, objects["NodeOverlay"].values())),
@@ -146,7 +149,9 @@ def _assembled(
     )
     snapshot = Snapshot(
         setup,
-        nodes=_with_daemons_present([machines[name] for name in sorted(machines)], pods.running),
+        nodes=_with_daemons_present(
+            [nodes_by_name[name] for name in sorted(nodes_by_name)], pods.running
+        ),
         running=pods.running,
         pending=pods.pending(),
         pod_budgets=list(map(pod_budget_of, objects["PodDisruptionBudget"].values())),
@@ -182,7 +187,10 @@ def _with_daemons_present(nodes: list[Node], running: Iterable[RunningPod]) -> l
 
 
 def _unresolved_classes(pools: Iterable[NodePool], objects: Objects) -> Iterable[Event]:
-    """An input with no class means the default one. With some, a missing one is likely a slip."""
+    """Warns of each pool whose node class is missing.
+
+    An input with no classes at all means the default one, so it gets no warning.
+    """
     classes = objects["EC2NodeClass"]
     for pool in pools:
         if classes and pool.node_class not in classes:

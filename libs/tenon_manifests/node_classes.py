@@ -1,4 +1,4 @@
-"""EC2NodeClass objects as the model has them."""
+"""Converts an EC2NodeClass to the model's `NodeClass`."""
 
 import re
 from collections.abc import Mapping
@@ -56,7 +56,7 @@ def unsupported_fields(spec: karpenter.EC2NodeClassSpec) -> tuple[str, ...]:
 
 
 def threshold_of(level: str) -> Threshold | None:
-    """None if the level is neither an amount nor a percentage."""
+    """Parses an eviction threshold. Returns None unless it is a quantity or a percentage."""
     if re.fullmatch(r"([0-9]{1,2}(\.[0-9]{1,9})?|100(\.0{1,9})?)%", level):
         return Threshold(percent=float(level[:-1]))
     try:

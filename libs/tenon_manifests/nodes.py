@@ -1,4 +1,7 @@
-"""Nodes and NodeClaims as the model has them: each machine once, as it will be when started."""
+"""Converts Nodes and NodeClaims to the model's `Node`, joining each Node with its claim.
+
+A node that is still starting is described as it will be once it is initialized.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -30,7 +33,10 @@ def join_nodes(
     pools: Mapping[str, NodePool] | None = None,
     csi_nodes: Mapping[str, CSINode] | None = None,
 ) -> list[Node]:
-    """Every machine, by name. A claim goes with the Node that it names or shares an ID with."""
+    """Returns every node, sorted by name.
+
+    A claim goes with the Node that it names or shares a provider ID with.
+    """
     pools, csi_nodes = pools or {}, csi_nodes or {}
     waiting = {each.key: each for each in sorted(claims, key=lambda each: each.key)}
     by_name = {name: name for name in waiting}
@@ -53,24 +59,24 @@ def node_of(
     pool: NodePool | None = None,
     csi_node: CSINode | None = None,
 ) -> Node:
-    """One machine, from its Node, its NodeClaim or both."""
+    """Describes one node, from its Node, its NodeClaim or both."""
     checkpoint()
     if node is None:
         if claim is None:
-            raise ValueError("a machine needs a Node or a NodeClaim")
+            raise ValueError("a node needs a Node or a NodeClaim")
         return _promised(claim).protected_by(claim.metadata.annotations)
-    machine = _reported(node, csi_node)
+    model = _reported(node, csi_node)
     own = node.metadata.labels
     if (claim or labels.POOL in own) and own.get(labels.INITIALIZED) != "true":
-        machine = _once_started(machine, node, claim, pool)
+        model = _once_started(model, node, claim, pool)
     elif status_of(node.status.conditions, "Ready") not in (None, "True"):
-        machine = replace(machine, closed=True)
+        model = replace(model, closed=True)
     if claim is None:
-        return machine.protected_by(node.metadata.annotations)
+        return model.protected_by(node.metadata.annotations)
     return replace(
-        machine.protected_by(node.metadata.annotations, claim.metadata.annotations),
-        closed=machine.closed or claim.is_deleting,
-        created_at=_created_at(claim) or machine.created_at,
+        model.protected_by(node.metadata.annotations, claim.metadata.annotations),
+        closed=model.closed or claim.is_deleting,
+        created_at=_created_at(claim) or model.created_at,
         drifted=status_of(claim.status.conditions, "Drifted") == "True",
         lifetime=_lifetime(claim),
     )
@@ -122,30 +128,28 @@ def _lifetime(claim: NodeClaim) -> Lifetime:
     spec = claim.spec
     try:
         return Lifetime(*map(seconds_of, (spec.expire_after, spec.termination_grace_period)))
-    except ValueError:  # What cannot be read must not end a node early.
+    except ValueError:  # What cannot be read must not expire a node early.
         return Lifetime(None, None)
 
 
 def _once_started(
-    machine: Node, node: cluster.Node, claim: NodeClaim | None, pool: NodePool | None
+    model: Node, node: cluster.Node, claim: NodeClaim | None, pool: NodePool | None
 ) -> Node:
-    """Without its startup taints, and with the devices whose plugins have yet to report."""
+    """Removes a node's startup taints, and adds devices whose plugins have yet to report."""
     startup = claim.spec.startup_taints if claim else pool.startup_taints if pool else ()
     passing = _BOOT_TAINTS | {each.key for each in startup}
-    taints = tuple(each for each in machine.taints if each.key not in passing)
-    machine = replace(machine, taints=taints, initialized=False, daemons_due=True)
+    taints = tuple(each for each in model.taints if each.key not in passing)
+    model = replace(model, taints=taints, initialized=False, daemons_due=True)
     if claim is None:
-        return machine
+        return model
     promised = _promised(claim)
     if node.metadata.labels.get(labels.REGISTERED) != "true":  # Registration copies these over.
         merged = labels.with_aliases(claim.metadata.labels | node.metadata.labels)
-        machine = replace(
-            machine, labels=merged, taints=tuple(dict.fromkeys(taints + promised.taints))
-        )
+        model = replace(model, labels=merged, taints=tuple(dict.fromkeys(taints + promised.taints)))
     return replace(
-        machine,
-        capacity=promised.capacity | _nonzero(machine.capacity),
-        allocatable=promised.allocatable | _nonzero(machine.allocatable),
+        model,
+        capacity=promised.capacity | _nonzero(model.capacity),
+        allocatable=promised.allocatable | _nonzero(model.allocatable),
     )
 
 

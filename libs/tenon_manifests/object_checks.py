@@ -1,4 +1,4 @@
-"""What is to be said of an object by itself, worked out once for all the copies of a pod."""
+"""Validates one object and collects its warnings. Identical pods are checked only once."""
 
 import msgspec
 from msgspec.structs import force_setattr, replace
@@ -10,7 +10,7 @@ from tenon_manifests.validation.names import is_subdomain
 from tenon_manifests.validation.objects import refusal_of
 
 CheckResult = tuple[str, list[tuple[str, str]]]
-"""Why the object is refused, if it is; and else the reason and message of each notice."""
+"""Why the object is rejected (empty if it is not), and the reason and message of each warning."""
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -21,13 +21,17 @@ def check_object(obj: Object) -> CheckResult:
 
 
 class PodCopies:
-    """Pods come as thousands of copies, which differ in little but their names and nodes."""
+    """Caches the checks of pods, which come as thousands that differ only in name and node."""
 
     def __init__(self) -> None:
         self._first: dict[bytes, tuple[Pod, CheckResult]] = {}
 
     def check(self, pod: Pod) -> CheckResult:
-        """Also makes a pod that was just decoded share its parts with the first of its like."""
+        """Checks a pod that was just decoded.
+
+        To save memory, a copy is also changed in place to share its parts with the first identical
+        pod.
+        """
         metadata, spec = pod.metadata, pod.spec
         if not is_subdomain(metadata.name):
             return check_object(pod)

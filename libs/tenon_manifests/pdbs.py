@@ -1,4 +1,4 @@
-"""PodDisruptionBudget objects as the model has them."""
+"""Converts a PodDisruptionBudget to the model's `PodBudget`."""
 
 from tenon_manifests.objects.cluster import PodDisruptionBudget
 from tenon_manifests.selectors import selector_of

@@ -1,4 +1,4 @@
-"""NodePool and NodeOverlay objects as the model has them."""
+"""Converts NodePools and NodeOverlays to the model."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -75,7 +75,7 @@ def pool_of(pool: karpenter.NodePool) -> NodePool:
 
 
 def is_managed_elsewhere(node_class: karpenter.NodeClassRef | None) -> bool:
-    """EKS Auto Mode uses the same kinds, and runs a controller of its own for them."""
+    """Whether the node class belongs to EKS Auto Mode, which runs its own controller for pools."""
     return node_class is not None and node_class.group == "eks.amazonaws.com"
 
 
@@ -121,7 +121,7 @@ def _budget(budget: karpenter.Budget) -> NodeBudget:
 
 
 def requirements_of(expressions: Iterable[base.Expression] | None) -> Requirements:
-    """An old spelling of a key stands for the current one, as it does in Karpenter."""
+    """Converts requirements. A deprecated label key means its current one, as in Karpenter."""
     return combine(
         requirement_of(each, labels.ALIASES.get(each.key, ""), getattr(each, "min_values", 0) or 0)
         for each in expressions or ()

@@ -1,4 +1,4 @@
-"""Documents to validated objects. `tenon plan` and workload events both come through here."""
+"""Decodes and validates the objects in documents, for both `tenon plan` and workload events."""
 
 import math
 from collections.abc import Iterator
@@ -35,12 +35,14 @@ _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED")
 
 
 class Deletion(Struct, frozen=True, gc=False):
+    """A request to delete an object, read from a `DELETED` watch event."""
+
     kind: str
     key: str
 
 
 class ParsedInput(Struct):
-    """What some input holds."""
+    """The valid objects and deletions of an input, with what was rejected, warned of or skipped."""
 
     changes: list[Manifest | Deletion] = []  # In the order in which they are written.
     rejected: list[Rejection] = []
@@ -49,7 +51,7 @@ class ParsedInput(Struct):
 
 
 class Location(Struct, frozen=True, gc=False):
-    """Where an object is written, and its whole text."""
+    """Where in its source an object is written, and the object's text."""
 
     source: Source
     document: int
@@ -73,7 +75,11 @@ def read_event(data: bytes, source: str = "event") -> ParsedInput:
 
 
 class ObjectReader:
-    """Gathers the objects of its sources. A subclass may judge repeats and wrong types."""
+    """Reads the objects of one or more sources into `parsed`.
+
+    By default an object that cannot be decoded is rejected, and a repeated one is kept. A subclass
+    changes that by overriding `is_new`, `unreadable` and `outdated`.
+    """
 
     def __init__(self) -> None:
         self.parsed = ParsedInput()
@@ -81,7 +87,10 @@ class ObjectReader:
         self._room = math.inf  # How many more objects may come.
 
     def read_event(self, source: Source) -> ParsedInput:
-        """Reads into a new parsed. The copies of a pod are validated once over all its events."""
+        """Reads one event into a new `parsed`.
+
+        Checks of identical pods stay cached across events.
+        """
         self.parsed, self._room = ParsedInput(), input_limits.OBJECTS_IN_AN_EVENT
         self.read(source)
         return self.parsed
@@ -135,7 +144,7 @@ class ObjectReader:
     def _read_other(
         self, location: Location, implied: Kind | None, outline: Outline | None = None
     ) -> None:
-        """Anything but a well-typed object of a kind and version that Tenon reads."""
+        """Reads a list, a watch event, or an object that the strict decoder refused."""
         try:
             outline = outline or _OUTLINE.decode(location.text)
         except msgspec.ValidationError:
@@ -261,7 +270,7 @@ def _decoder_of(struct: type[Manifest]) -> msgspec.json.Decoder[Manifest]:
 
 
 def _complete_name(obj: Manifest, kind: Kind, location: Location) -> None:
-    """Gives a new object, which nothing else holds yet, the name that the API server would."""
+    """Applies `generateName` and the default namespace, in place, to an object just decoded."""
     metadata = obj.metadata
     if metadata.name and bool(metadata.namespace) == kind.namespaced:
         return

@@ -1,4 +1,4 @@
-"""What a pod asks for: the defaults that its limits imply, and the total that is set aside."""
+"""Computes a pod's resource requests: the defaults that limits imply, and the pod's total."""
 
 from typing import Literal
 
@@ -28,7 +28,7 @@ def is_sidecar(init_container: Container) -> bool:
 
 
 def with_implied_requests(spec: PodSpec) -> PodSpec:
-    """The spec as the API server reads any pod's: a limit with no request is the request too."""
+    """Copies each limit that has no request into the requests, as the API server does."""
     for each in spec.containers + spec.init_containers:
         if not each.resources.limits.keys() <= each.resources.requests.keys():
             spec = with_container_defaults(spec, _NO_DEFAULTS)
@@ -61,7 +61,7 @@ def with_container_defaults(spec: PodSpec, defaults: base.Resources) -> PodSpec:
 
 
 def container_total(spec: PodSpec, side: Side) -> Resources:
-    """The most that the containers hold at once. Sidecars run beside all that start after them."""
+    """The most that the containers use at once. A sidecar runs beside all that start after it."""
     running: Resources = {}
     peak: Resources = {}
     for container in spec.init_containers:
@@ -88,7 +88,7 @@ def pod_total(spec: PodSpec, side: Side) -> Resources:
 
 
 def effective_requests(spec: PodSpec) -> Resources:
-    """What kube-scheduler sets aside for a pod whose defaults are filled in. It has no zeros."""
+    """What kube-scheduler reserves for an admitted pod, without the amounts that are zero."""
     total = pod_total(spec, "requests")
     if spec.overhead:
         add_to(total, parse_resources(spec.overhead))

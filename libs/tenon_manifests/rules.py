@@ -1,4 +1,4 @@
-"""A pod's spec as the rules that decide where it may go."""
+"""Converts a pod's selectors, affinity, spread, tolerations and ports to the model's `PodRules`."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -62,7 +62,7 @@ def rules_of(
 
 
 def host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
-    """The ports that are ports for as long as the pod runs."""
+    """The host ports that the pod occupies for as long as it runs."""
     containers = spec.containers
     if spec.init_containers:
         containers += tuple(filter(is_sidecar, spec.init_containers))
@@ -81,7 +81,7 @@ def _plain_rules(
     tolerations: tuple[base.Toleration, ...],
     ports: tuple[HostPort, ...],
 ) -> PodRules:
-    """Most pods select nothing, and then have the same few rules."""
+    """The rules of a pod with no selector, affinity or spread. Most pods share a few of these."""
     return PodRules((), volume_choices, _tolerations(tolerations), ports)
 
 

@@ -1,4 +1,4 @@
-"""`tenon plan --scale`: the input as it would be if some workloads had other sizes."""
+"""Changes workloads' replica counts in an input, for `tenon plan --scale`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,10 @@ from tenon_manifests.objects.workloads import Job, JobStatus, Workload
 
 
 def scaled(objects: Objects, sizes: Mapping[str, int]) -> Objects:
-    """`sizes` is by `[KIND/][NAMESPACE/]NAME`. A smaller workload loses its waiting pods first."""
+    """Resizes the workloads that `sizes` names as `[KIND/][NAMESPACE/]NAME`.
+
+    One that shrinks loses its pending pods first.
+    """
     by_name = {owner_name(each): each for kind in WORKLOAD_KINDS for each in objects[kind].values()}
     result = {kind: dict(by_key) for kind, by_key in objects.items()}
     for name, size in sizes.items():

@@ -1,4 +1,4 @@
-"""Label and node selectors, from objects and from query strings, as requirements."""
+"""Converts label and node selectors, from objects and from query strings, to requirements."""
 
 import re
 from collections.abc import Iterable
@@ -41,7 +41,11 @@ _MEANINGS: dict[str, Operator] = {
 
 
 def requirement_of(expression: Expression, key: str = "", min_values: int = 0) -> Requirement:
-    """An unknown operator, which only an unvalidated running pod can have, allows nothing."""
+    """Converts one expression.
+
+    An unknown operator, which only a running pod can have because it skips validation, matches
+    nothing.
+    """
     checkpoint()
     key = key or expression.key
     if expression.operator not in _OPERATORS:
@@ -64,7 +68,7 @@ def node_term_of(term: NodeSelectorTerm) -> Requirements:
 
 
 def node_choice_of(selector: NodeSelector) -> NodeChoice:
-    """An empty term matches no node, so it is left out."""
+    """Converts a node selector. An empty term matches no node, so it is left out."""
     return tuple(filter(None, map(node_term_of, selector.node_selector_terms)))
 
 

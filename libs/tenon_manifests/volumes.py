@@ -1,4 +1,4 @@
-"""Where a pod's volumes let it run, and how many of them each driver has to attach."""
+"""Works out where a pod's volumes let it run, and how many each CSI driver has to attach."""
 
 from collections.abc import Iterator, Mapping
 
@@ -37,6 +37,8 @@ _PLACE_LABELS = {labels.ZONE: labels.ZONE, labels.REGION: labels.REGION} | {
 
 
 class VolumeNeeds(Struct, frozen=True, gc=False):
+    """What a pod's volumes require of its node, or the reason that the pod cannot run."""
+
     choices: tuple[NodeChoice, ...] = ()
     drivers: tuple[str, ...] = ()  # One for each volume that is attached.
     obstacle: Obstacle | None = None
@@ -47,7 +49,7 @@ NO_NEEDS = VolumeNeeds()
 
 
 class Volumes(Struct, frozen=True):
-    """A live view of a cluster's storage objects, each by its key."""
+    """Resolves pods' volumes against a cluster's storage objects, which the owner keeps current."""
 
     claims: Mapping[str, PersistentVolumeClaim]
     volumes: Mapping[str, PersistentVolume]
@@ -84,7 +86,7 @@ class Volumes(Struct, frozen=True):
         )
 
     def class_of(self, claim: Claim) -> StorageClass | None:
-        """Of several default classes, Kubernetes takes the newest."""
+        """Returns the claim's StorageClass. Of several defaults, Kubernetes takes the newest."""
         name = claim.metadata.annotations.get(OLD_STORAGE_CLASS, claim.spec.storage_class_name)
         if name is not None:
             return self.classes.get(name)

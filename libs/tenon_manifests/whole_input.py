@@ -1,4 +1,4 @@
-"""Reads an input as one whole, and remembers where each of its objects is written."""
+"""Reads several files as one input, and remembers where each object is written."""
 
 import re
 from collections import ChainMap
@@ -18,7 +18,10 @@ _BYTES_READ_AGAIN = 8 * 2**20  # Finding a line means parsing its file again.
 
 
 class WholeInputReader(ObjectReader):
-    """A wrong type, or two different objects of one name, make the input unusable."""
+    """The reader for `tenon plan`, which is stricter than intake's and can name files and lines.
+
+    It raises `InputError` for a field of the wrong type, or for two different objects of one name.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,7 +49,10 @@ class WholeInputReader(ObjectReader):
         return TooLarge(f"{location.place(('spec', 'replicas'))}: {error}") if location else error
 
     def places(self, rejected: Iterable[Rejection]) -> list[str]:
-        """`file:line: Kind name: field` for the first few. A replica points at its workload."""
+        """Returns `file:line: Kind name: field` for the first few rejections.
+
+        A rejected replica is located at its workload.
+        """
         found: dict[tuple[str, str], str] = {}
         unspent = _BYTES_READ_AGAIN
         locations = ChainMap(self._outdated, self.locations)
@@ -78,7 +84,7 @@ def _steps(field: str) -> FieldPath:
 
 
 def _content(location: Location) -> dict[str, Any]:
-    """The whole object, but for what only spells out its identity."""
+    """The object without its version, kind and namespace, which may be left implicit."""
     value: dict[str, Any] = msgspec.json.decode(location.text)
     metadata = value["metadata"] | {"namespace": None}
     return value | {"apiVersion": None, "kind": None, "metadata": metadata}

@@ -1,4 +1,4 @@
-"""YAML as kubectl reads it, built from libyaml's events.
+"""Parses YAML as kubectl does, from libyaml's events.
 
 PyYAML's own loader is several times slower, expands aliases without bound, and disagrees with
 kubectl on `y`, `12:30`, `1e3`, `=`, dates and keys that are not strings.
@@ -58,7 +58,7 @@ def read_yaml(data: bytes, source: str) -> Iterator[object]:
 
 
 def _hint(data: bytes, line: int) -> str:
-    """A parser often stumbles one line after the cause."""
+    """Guesses the cause of a syntax error from its line and the one before, where it often lies."""
     texts = data.split(b"\n", line)[max(line - 2, 0) : line]
     hints = (hint for text in reversed(texts) for sign, hint in _HINTS if re.search(sign, text))
     return next((f"; {hint}" for hint in hints), "")
@@ -80,6 +80,8 @@ def _plain(text: str) -> object:
 
 
 class _Builder:
+    """Builds Python values from libyaml's events, within the limits on nesting and aliases."""
+
     def __init__(self, data: bytes, source: str) -> None:
         self._data, self._source = data, source
         self._next: Callable[[], Any] = _Loader(data).get_event
@@ -122,7 +124,7 @@ class _Builder:
         return items
 
     def _mapping(self, depth: int) -> dict[str, object]:
-        """The last word on a key wins, even if it comes from `<<`."""
+        """Builds a mapping. The last value of a key wins, even if it comes from `<<`."""
         own: dict[str, object] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._value(event, depth)
@@ -151,7 +153,7 @@ class _Builder:
 
     def _alias(self, event: Any) -> object:
         if event.anchor not in self._anchors:
-            # It goes unnamed: what reads as an alias may be a password that starts with `*`.
+            # The alias is not quoted, because it may be a password that starts with `*`.
             problem = "no anchor of its name ends before this alias; put text in quotes"
             raise InputError(f"{self._place(event)}: {problem}")
         value, size = self._anchors[event.anchor]

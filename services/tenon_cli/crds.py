@@ -1,4 +1,4 @@
-"""`tenon crds`: Karpenter's kinds, for a cluster that has never had Karpenter."""
+"""`tenon crds`, which prints Karpenter's CRDs for a cluster that has never had Karpenter."""
 
 import click
 

@@ -23,7 +23,7 @@ _COMMANDS = {
     "explain": ("remote.explain", "Say why a pod is where it is, or why a node is kept."),
     "drain": ("remote.disrupt", "Move a node's pods elsewhere, and terminate it."),
     "pause": ("remote.disrupt", "Stop voluntary disruption."),
-    "resume": ("remote.disrupt", "Let voluntary disruption go on."),
+    "resume": ("remote.disrupt", "Resume voluntary disruption."),
     "schema": ("schema", "Print the OpenAPI document, or a message's JSON Schema."),
     "completion": ("remote.completion", "Print a shell's completion script."),
 }
@@ -40,6 +40,8 @@ Examples:
 
 
 class _LazyGroup(click.Group):
+    """A click group that imports a command on demand, and takes kubectl's flag order and words."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -84,4 +86,4 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(package_name="tenon-autoscaler")
 def main() -> None:
-    """Tenon buys the cheapest nodes that hold your pods, and gives them back when it pays."""
+    """Tenon buys the cheapest nodes that hold your pods, and consolidates them when it pays."""

@@ -1,4 +1,4 @@
-"""Prints tables and documents. Users' text stays text: it can never move the cursor or recolour."""
+"""Prints tables and documents, escaping users' text so that it cannot control the terminal."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class Failure(click.ClickException):
 
 
 class Unusable(Failure):
-    """The input or the call is at fault."""
+    """A failure that the input or the command line caused. Its exit status is 2."""
 
     exit_code = 2
 
@@ -78,7 +78,7 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
 
 
 def print_document(document: object, output: str) -> None:
-    """As `json` or `yaml`. Both escape all that is not printable ASCII."""
+    """Prints `json` or `yaml`. Both escape all that is not printable ASCII."""
     if output == "json":
         click.echo(json.dumps(document, indent=2))
     else:
@@ -86,7 +86,7 @@ def print_document(document: object, output: str) -> None:
 
 
 def ascii_json(document: bytes) -> bytes:
-    """msgspec is the quicker writer, but leaves some controls, such as U+009B, as they are."""
+    """Escapes all but ASCII in msgspec's JSON, which leaves controls such as U+009B as they are."""
     if document.isascii() and b"\x7f" not in document:
         return document
     return re.sub(r"[^\x00-~]+", lambda run: json.dumps(run[0])[1:-1], document.decode()).encode()

@@ -1,1 +1,1 @@
-"""Takes workload events and HTTP requests in, admits objects, and answers questions."""
+"""The intake service, which admits objects into the `objects` log and serves the HTTP API."""

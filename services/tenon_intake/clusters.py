@@ -1,4 +1,4 @@
-"""Which clusters exist, and their views, for the routes that read them."""
+"""Tracks which clusters exist, creates one on first use, and gives routes their views."""
 
 import asyncio
 import re
@@ -29,8 +29,10 @@ class ClusterItem(Struct):
 
 
 class ClusterList(Struct):
+    """The clusters that exist, and the one that a client should show first."""
+
     items: list[ClusterItem]
-    default: str  # Under Kubernetes, the one that is its cluster.
+    default: str  # Under Kubernetes, the name of that cluster.
 
 
 def not_a_label(name: str) -> str:
@@ -39,6 +41,8 @@ def not_a_label(name: str) -> str:
 
 
 class Clusters:
+    """The registry of clusters, which enforces valid names and `--max-clusters`."""
+
     def __init__(self, bus: Bus, views: Views, limit: int) -> None:
         self._bus = bus
         self._views = views
@@ -53,7 +57,10 @@ class Clusters:
         return json_response(ClusterList([ClusterItem(name) for name in names], default))
 
     async def wanted(self) -> set[str]:
-        """Those that exist, and those that events wait for. Events for no cluster are refused."""
+        """Returns the clusters that need a leader: those that exist, and those with queued events.
+
+        Events for an invalid name, or for a cluster over the limit, are rejected here.
+        """
         names = await self._bus.clusters() | {subjects.DEFAULT_CLUSTER}
         refused: dict[str, str] = {}
         for name in sorted(await workloads.waiting_clusters(self._bus) - names):
@@ -80,7 +87,9 @@ class Clusters:
         return f"there are already {self._limit} clusters, which is --max-clusters"
 
     async def existing(self, name: str) -> LiveView | None:
-        """The cluster's view, with every write that has been answered. Reading creates nothing."""
+        """Returns the cluster's view, caught up with every acknowledged write, or None if there is
+        no such cluster.
+        """
         if name not in self._views and name not in await self._bus.clusters():
             return None
         following = await self._views.get(name)
@@ -88,19 +97,21 @@ class Clusters:
         return following
 
     async def view(self, name: str) -> View:
+        """Like `existing`, but a cluster that does not exist has an empty view."""
         following = await self.existing(name)
         return following.view if following else View()
 
     async def awaited(self, name: str) -> LiveView:
-        """The cluster's view, once somebody else has brought it into being."""
+        """Waits until something else has created the cluster, and returns its view."""
         while name not in self._known or (following := await self.existing(name)) is None:
             await asyncio.sleep(_POLL_SECONDS)
-            if monotonic() >= self._poll_at:  # One look serves all who wait.
+            if monotonic() >= self._poll_at:  # One query serves all who wait.
                 self._poll_at = monotonic() + _POLL_SECONDS
                 self._known = await self._bus.clusters()
         return following
 
     async def created(self, name: str) -> LiveView:
+        """Returns the cluster's view, creating the cluster if need be. Raises `Refusal`."""
         if name in self._views:
             return await self._views.get(name)
         names = await self._bus.clusters() | {subjects.DEFAULT_CLUSTER}

@@ -1,4 +1,4 @@
-"""Intake: a cluster's leader consumes its events, and any replica serves HTTP for any cluster."""
+"""Wires intake together: what a cluster's leader runs, and the routes that every replica serves."""
 
 import asyncio
 from functools import partial
@@ -36,6 +36,8 @@ from tenon_state.objects import ObjectRecord
 
 
 class IntakeService(Service):
+    """The service. Its leader for a cluster admits objects, and any replica serves HTTP for it."""
+
     name = "intake"
     writes = "objects"
     reads = ("offerings", "plans", "instances", "disruptions")
@@ -53,7 +55,7 @@ class IntakeService(Service):
 
     @property
     def _main_cluster(self) -> str:
-        """The cluster that must work for the system to be ready."""
+        """The cluster that must be working for `/readyz` to pass."""
         return self.settings.cluster if self.settings.has_kubernetes else subjects.DEFAULT_CLUSTER
 
     async def lead(self, term: Term[ObjectRecord]) -> None:

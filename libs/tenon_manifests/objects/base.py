@@ -32,7 +32,7 @@ _KEPT_ANNOTATIONS = (
 
 
 class Part(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
-    """A mapping within an object.
+    """The base of every mapping within an object.
 
     `unread` lists the fields that Kubernetes has here and Tenon drops, or is `ANYTHING`. A field
     that is neither declared nor listed is reported as a likely misspelling.
@@ -72,7 +72,7 @@ class Metadata(Part, frozen=True):
 
 
 class Object(Part, frozen=True, tag_field="kind"):
-    """An object of some kind. Its class has the kind's name."""
+    """The base of every Kubernetes object. A subclass has the name of its kind."""
 
     unread = "status"
 

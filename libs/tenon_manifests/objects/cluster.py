@@ -1,4 +1,4 @@
-"""Nodes, namespaces, and the policies that pods are held to."""
+"""Node, Namespace, LimitRange, PodDisruptionBudget, PriorityClass and RuntimeClass."""
 
 # msgspec copies an empty default for each instance.
 # ruff: noqa: RUF012

@@ -173,7 +173,7 @@ class EnclaveOptions(Part, frozen=True):
 
 
 class Present(Part, frozen=True):
-    """A mapping of which it only matters that it is there."""
+    """A mapping whose contents Tenon ignores. It only checks whether the field is set."""
 
     unread = ANYTHING
 

@@ -1,4 +1,4 @@
-"""Volumes, their claims and classes, and how many of them a node can attach."""
+"""PersistentVolume, PersistentVolumeClaim, StorageClass and CSINode."""
 
 from tenon_manifests.objects.base import (
     ANYTHING,

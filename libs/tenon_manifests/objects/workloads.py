@@ -28,7 +28,7 @@ class WorkloadSpec(Part, frozen=True):
 
 
 class Workload(Object, frozen=True):
-    """An object that keeps some number of pods going."""
+    """The base of the kinds whose controller keeps a number of pods running."""
 
     spec: WorkloadSpec = WorkloadSpec()
 

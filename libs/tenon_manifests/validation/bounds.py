@@ -1,4 +1,4 @@
-"""The limits that a CRD's schema puts on one field."""
+"""Checks for the pattern, range and length that a CRD's schema puts on a field."""
 
 import re
 

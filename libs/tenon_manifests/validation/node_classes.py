@@ -1,7 +1,7 @@
 """The rules in the EC2NodeClass CRD.
 
 Planning needs no role and no selector, so they may be left out here. A cloud that needs them
-holds such a class not ready.
+reports such a class as not ready.
 """
 
 from collections.abc import Sequence

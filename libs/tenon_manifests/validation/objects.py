@@ -1,4 +1,4 @@
-"""Whether an object would be refused, judged by itself. Admission judges it among the others."""
+"""Validates one object on its own. Checks that depend on other objects are in `admission.py`."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -51,6 +51,7 @@ def refusal_of(obj: Object) -> str:
 
 
 def summary(problems: Iterable[str]) -> str:
+    """Joins the first few problems into one message."""
     found = list(islice(problems, _MOST_PROBLEMS + 1))
     if len(found) > _MOST_PROBLEMS:
         found[-1] = "and more"
@@ -76,14 +77,14 @@ def _problems(obj: Object) -> Problems:
 
 
 def _is_segment(name: str) -> bool:
-    """The API server asks no more of a PodDisruptionBudget's name than that it fits in a URL."""
+    """Whether the name fits in a URL path, which is all that a PodDisruptionBudget's must do."""
     return len(name) <= 253 and name.isprintable() and "/" not in name and "%" not in name
 
 
 def _pod_problems(pod: Pod) -> Problems:
     if not pod.is_past_admission:
         return spec_problems("spec", pod.spec, pod.metadata.labels)
-    # Rules have tightened over the years, and a pod that runs takes its room whatever they say.
+    # An older API server may have admitted what today's rules reject, and the pod still takes room.
     return (
         problem
         for each in (*pod.spec.containers, *pod.spec.init_containers)

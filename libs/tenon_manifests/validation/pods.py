@@ -212,7 +212,11 @@ def _spread_problems(at: str, spreads: tuple[SpreadConstraint, ...], labels: Lab
 def _label_key_problems(
     at: str, keys: tuple[str, ...], selector: LabelSelector | None, labels: Labels
 ) -> Problems:
-    """The API server writes these keys into `matchExpressions`, so finding them there is fine."""
+    """Checks `matchLabelKeys` or `mismatchLabelKeys`.
+
+    The API server copies these keys into `matchExpressions`, so only a clash with `matchLabels` is
+    a problem.
+    """
     if selector is None:
         yield f"{at}: must not be specified when labelSelector is not set"
         return

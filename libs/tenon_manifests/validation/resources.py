@@ -39,7 +39,7 @@ def is_plain_request(resources: Resources) -> bool:
 
 
 def amount_problems(at: str, amounts: Mapping[str, str]) -> Problems:
-    """For any list of resources that a container could ask for."""
+    """Checks the names and amounts in a list of resources that a container could request."""
     for name, text in amounts.items():
         if name in _ORDINARY and text[0] != "-":
             continue
@@ -82,7 +82,7 @@ def resource_problems(at: str, resources: Resources) -> Problems:
 
 
 def pod_level_problems(at: str, spec: PodSpec) -> Problems:
-    """For `spec.resources`, which the containers must fit within."""
+    """Checks a pod's own `spec.resources`, which its containers must fit within."""
     if spec.resources is None:
         return
     requests, limits = spec.resources.requests, spec.resources.limits

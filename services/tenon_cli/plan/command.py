@@ -1,4 +1,4 @@
-"""`tenon plan`: the scheduler with no server."""
+"""`tenon plan`, which runs the solver on manifests with no server."""
 
 import gc
 import os
@@ -79,7 +79,7 @@ def _read_sizes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
     default=SolveOptions().effort,
     help="How long to search for a cheaper fleet.",
 )
-@click.option("--consolidate", is_flag=True, help="Also say which nodes disruption would give up.")
+@click.option("--consolidate", is_flag=True, help="Also say which nodes would be disrupted.")
 @click.option("--show-pods", is_flag=True, help="Also list each pod, with its requests.")
 @click.option(
     "--baseline",

@@ -1,4 +1,4 @@
-"""What `tenon plan` plans: files over a live cluster, with its what-ifs, and their baseline."""
+"""Reads what `tenon plan` plans: files, a live cluster, what-if flags and a baseline."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -26,12 +26,17 @@ _OPENS_AS_A_PLAN = re.compile(rb'\s*\{?\s*"?nodeClaims"?:')
 
 
 class Scenario(NamedTuple):
+    """One input to plan, with the snapshot that the solver takes."""
+
     loaded: LoadedInput
     snapshot: Snapshot
 
 
 class ScenarioReader:
-    """Reads the catalog and the live cluster once for all. Everything raises `InputError`."""
+    """Builds scenarios that share one catalog and one reading of the live cluster.
+
+    Every method may raise `InputError`.
+    """
 
     def __init__(
         self, catalog: str | None, region: str, kubeconfig: str | None, context: str | None
@@ -53,7 +58,7 @@ class ScenarioReader:
         return Scenario(loaded, _without_zones(snapshot, zones) if zones else snapshot)
 
     def baseline(self, paths: Sequence[str]) -> Scenario | PlanReport:
-        """Manifests, or what an earlier `tenon plan` printed."""
+        """Reads `--baseline`, which is manifests or the saved output of an earlier `tenon plan`."""
         sources = list(sources_in(paths))
         if len(sources) != 1 or not sources[0].opens_with(_OPENS_AS_A_PLAN):
             return self.read(sources)
@@ -82,7 +87,7 @@ def print_notes(loaded: LoadedInput, pending: Sequence[PodGroup]) -> None:
 
 
 def print_baseline_notes(baseline: LoadedInput, loaded: LoadedInput) -> None:
-    """What could make the comparison mislead."""
+    """Warns of anything in the baseline that could make the comparison mislead."""
     if baseline.is_empty:
         note("note: the baseline holds no objects")
     elif baseline.uses_default_pool and not loaded.uses_default_pool:

@@ -9,7 +9,7 @@ from tenon_model.plan import Rejection
 
 
 def live_objects(kubeconfig: str, context: str | None) -> tuple[list[Manifest], list[Rejection]]:
-    """Those that Tenon can use, and why it cannot use the others."""
+    """Returns the cluster's objects that Tenon can use, and why it cannot use the others."""
     try:
         seen = read_cluster(read_kubeconfig(kubeconfig, context))
     except KubeError as error:

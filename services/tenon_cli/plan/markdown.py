@@ -1,4 +1,4 @@
-"""A plan as a comment on a pull request.
+"""Formats a plan as Markdown, for a comment on a pull request.
 
 Users' text goes in code spans, where it can make no link, mention or markup.
 """
@@ -16,7 +16,7 @@ from tenon_model.text import printable
 _MOST_ROWS = 25
 _MOST_LINES = 10
 _LONGEST_TEXT = 500
-_NAMING_COLUMNS = ("POOL", "TYPE", "ZONES", "CAPACITY", "MOVE", "GIVES UP")
+_NAMING_COLUMNS = ("POOL", "TYPE", "ZONES", "CAPACITY", "MOVE", "DISRUPTS")
 
 
 def markdown(report: PlanReport, overspent: str | None) -> str:

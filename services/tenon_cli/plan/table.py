@@ -1,4 +1,4 @@
-"""A plan as a person wants to read it in a terminal."""
+"""Prints a plan as tables in a terminal."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -16,6 +16,8 @@ _NAMES_SHOWN = 3
 
 
 class Table(NamedTuple):
+    """Headers and rows, before they are laid out for a terminal or as Markdown."""
+
     headers: list[str]
     rows: list[list[object]]
 
@@ -61,7 +63,7 @@ def move_table(moves: Sequence[DisruptionReport]) -> Table:
         [x.reason, _some(x.nodes), len(x.replacements), x.evictions, dollars(x.savings_per_hour)]
         for x in moves
     ]
-    return Table(["MOVE", "GIVES UP", "LAUNCHES", "EVICTIONS", "SAVES $/HOUR"], rows)
+    return Table(["MOVE", "DISRUPTS", "LAUNCHES", "EVICTIONS", "SAVES $/HOUR"], rows)
 
 
 def pod_table(report: PlanReport, pods: Sequence[PodReport]) -> Table:
@@ -105,7 +107,7 @@ def type_change_table(change: Change) -> Table:
 
 
 def remarks(report: PlanReport) -> dict[str, list[str]]:
-    """Under each title, a line for each distinct message. They hold users' text."""
+    """Returns a line for each distinct message, by section title. The lines contain users' text."""
     entries = {
         "Unschedulable": [(x.pod, f"{x.message} ({x.reason})") for x in report.unschedulable],
         "Kept": [(x.node, f"{x.message} ({x.reason})") for x in report.kept or ()],

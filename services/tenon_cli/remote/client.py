@@ -46,7 +46,10 @@ class NotFound(Failure):
 
 
 class Server:
-    """One cluster of a running Tenon. A path is a list of segments below the cluster's own."""
+    """An HTTP client for one cluster of a running Tenon.
+
+    A `path` is a list of segments below `/v1/clusters/NAME`.
+    """
 
     def __init__(
         self, url: SplitResult, cluster: str, token: str | None, timeout: float = _ANSWER_SECONDS

@@ -1,4 +1,4 @@
-"""The kinds of `tenon get` that are one answer about the whole cluster, and how each is shown."""
+"""Prints `tenon get disruptions` and `tenon get shadow`, which describe the whole cluster."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ def _print_disruptions(answer: Json) -> None:
     else:
         note("No node is being disrupted.")
     if answer["paused"]:
-        note("Voluntary disruption is paused; `tenon resume` lets it go on.")
+        note("Voluntary disruption is paused; `tenon resume` resumes it.")
 
 
 def _print_shadow(report: Json) -> None:
@@ -30,7 +30,7 @@ def _print_shadow(report: Json) -> None:
         click.echo()
     if moves := report["disruptions"]:
         print_table(
-            ["WOULD GIVE UP", "REASON", "REPLACEMENTS", "EVICTIONS", "SAVES $/HOUR"],
+            ["WOULD DISRUPT", "REASON", "REPLACEMENTS", "EVICTIONS", "SAVES $/HOUR"],
             [_move_row(each) for each in moves],
         )
         click.echo()
@@ -38,7 +38,7 @@ def _print_shadow(report: Json) -> None:
         dollars(report[each]) for each in ("currentPerHour", "finalPerHour", "savingsPerHour")
     )
     click.echo(f"The pools' nodes cost ${now} an hour. Under Tenon they would cost ${then}.")
-    click.echo(f"Giving nodes up would save ${saved} an hour, for {report['evictions']} evictions.")
+    click.echo(f"Disruption would save ${saved} an hour, for {report['evictions']} evictions.")
     if pending := report["pendingPods"]:
         placed = pending - report["unschedulablePods"]
         click.echo(f"That bill includes {placed} of the {pending} pods that are pending.")

@@ -33,7 +33,10 @@ def completion(context: click.Context, shell: str) -> None:
 
 
 def _completer(words: Callable[[click.Context], Iterable[str]]) -> Completer:
-    """A server that is down or slow gives no words, and no error in the middle of a line."""
+    """Wraps a source of words for click.
+
+    If the server is down or slow it offers none, and prints no error.
+    """
 
     @wraps(words)
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
@@ -56,7 +59,7 @@ def kinds(*others: str) -> Completer:
 
 
 def names(kind: str | None = None) -> Completer:
-    """Of that kind, or of the one that the command line has named so far."""
+    """Completes the names of that kind, or of the kind that the command line has so far."""
 
     def words(context: click.Context) -> list[str]:
         wanted = full_kind(kind or context.params.get("kind") or "")

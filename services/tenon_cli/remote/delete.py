@@ -17,6 +17,8 @@ from tenon_model.text import printable
 
 
 class Target(NamedTuple):
+    """An object to delete."""
+
     kind: str
     key: str  # `namespace/name`, or only the name if the kind has no namespaces.
 
@@ -40,7 +42,7 @@ def delete(
     ignore_not_found: bool,
     output: str,
 ) -> None:
-    """Delete objects. A workload's pods go with it, and nodes left empty are given back.
+    """Delete objects. A workload's pods go with it, and nodes left empty are terminated.
 
     \b
     Examples:
@@ -102,7 +104,9 @@ def _named(word: str, names: Sequence[str], namespace: str) -> list[Target]:
 
 
 def _in_files(paths: Sequence[str], namespace: str | None) -> list[Target]:
-    """Objects that would now be rejected count too: an earlier version may be stored."""
+    """Lists the objects in files, with those that would be rejected: an earlier version may be
+    stored.
+    """
     parsed = read_files(paths, namespace).parsed
     targets = [Target(change.kind, change.key) for change in parsed.changes]
     targets += [Target(each.kind, each.name) for each in parsed.rejected if each.kind in KINDS]

@@ -15,7 +15,7 @@ from tenon_model.text import printable
 def drain(server: Server, node: str, output: str) -> None:
     """Replace a node: launch room for its pods, evict them, and terminate it.
 
-    Node budgets and a pause do not hold it back. PodDisruptionBudgets and do-not-disrupt pods do,
+    Disruption budgets and a pause do not block it. PodDisruptionBudgets and do-not-disrupt pods do,
     until the pool's terminationGracePeriod. It returns at once; `tenon watch` shows the rest.
 
     \b
@@ -34,8 +34,8 @@ def drain(server: Server, node: str, output: str) -> None:
 def pause(server: Server, output: str) -> None:
     """Stop consolidation and the replacement of drifted nodes, until `tenon resume`.
 
-    A move that has evicted nothing is rolled back. Nodes are still launched, and still go when
-    they are interrupted, unhealthy, expired or drained, or their pool is deleted.
+    A move that has evicted nothing is rolled back. Nodes are still launched, and are still
+    terminated when they are interrupted, unhealthy, expired or drained, or their pool is deleted.
 
     \b
     Example:
@@ -48,7 +48,7 @@ def pause(server: Server, output: str) -> None:
 @output_option
 @server_options
 def resume(server: Server, output: str) -> None:
-    """Let consolidation and the replacement of drifted nodes go on.
+    """Resume consolidation and the replacement of drifted nodes.
 
     \b
     Example:

@@ -10,6 +10,8 @@ from tenon_model.quantity import parse_quantity
 
 
 class Column(NamedTuple):
+    """A column of a table. A `wide` one is shown only with `-o wide`."""
+
     header: str
     read: Callable[[Json], object]
     wide: bool = False

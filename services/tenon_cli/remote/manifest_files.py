@@ -1,4 +1,4 @@
-"""Reads the files of `apply -f` and `delete -f` on this side, so that errors name file and line."""
+"""Reads the files of `apply -f` and `delete -f` locally, so that errors can name file and line."""
 
 import json
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ from tenon_manifests.reader import ObjectReader, ParsedInput, read_event
 
 
 class Files(NamedTuple):
+    """The objects in some files, both parsed and as the documents to send."""
+
     parsed: ParsedInput
     documents: list[bytes]  # Each as JSON, with nothing left out.
 
@@ -23,7 +25,10 @@ def as_list(documents: Sequence[bytes]) -> bytes:
 
 
 def read_files(paths: Sequence[str], namespace: str | None = None) -> Files:
-    """With a namespace, objects that name none are put in it, and those of another are refused."""
+    """Reads the files.
+
+    With a namespace, objects that name none are put in it, and one that names another is an error.
+    """
     reader, documents = ObjectReader(), []
     try:
         for source in sources_in(paths):

@@ -17,6 +17,8 @@ PORT = click.IntRange(0, 65535)
 
 
 class _Duration(click.ParamType):  # type: ignore[type-arg]
+    """A flag's value in Go's duration syntax, converted to seconds."""
+
     name = "duration"
 
     def convert(
@@ -55,7 +57,7 @@ def flag(name: str, summary: str, **details: Any) -> Callable[[Command], Command
 
 
 _SHARED: list[Callable[[Any], Any]] = [
-    flag("--cloud", "Where machines come from.", type=click.Choice(["sim", "aws"])),
+    flag("--cloud", "The cloud that launches instances.", type=click.Choice(["sim", "aws"])),
     flag("--catalog", "A catalog file, in place of the bundled EC2 snapshot.", type=_FILE),
     flag("--region", "[default: us-east-1 for sim, the SDK's region for aws]"),
     flag("--cluster-name", "With --cloud aws: the EKS cluster that nodes join."),
@@ -63,11 +65,11 @@ _SHARED: list[Callable[[Any], Any]] = [
     flag("--empty", "Do not store the default pool at the first start.", is_flag=True),
     flag("--kubeconfig", "Take the cluster's objects from this API server.", type=_FILE),
     flag("--context", "A context of the kubeconfig, other than its current one."),
-    flag("--in-cluster", "Take them from the API server of the pod that this is in.", is_flag=True),
+    flag("--in-cluster", "Take the objects from this pod's own API server.", is_flag=True),
     flag("--cluster", "What the Kubernetes cluster is called on the bus and over HTTP."),
     flag(
         "--mode",
-        "With Kubernetes: only report, or launch and give up nodes.  [default: shadow]",
+        "With Kubernetes: only report, or launch and disrupt nodes.  [default: shadow]",
         type=click.Choice(["shadow", "active"]),
     ),
     flag(
@@ -90,7 +92,7 @@ _SHARED: list[Callable[[Any], Any]] = [
         "one with no Kubernetes has 5s and twice its boot time]",
         type=_Duration(),
     ),
-    flag("--max-clusters", "How many clusters may come into being.", type=click.IntRange(1)),
+    flag("--max-clusters", "How many clusters may be created.", type=click.IntRange(1)),
     flag("--host", "The address to listen on."),
     flag("--token", "Require this bearer token on every route but health.", callback=_secret),
     flag("--insecure", "Allow listening off loopback with no token.", is_flag=True),
@@ -124,7 +126,10 @@ def service_flags(command: Command) -> Command:
 
 
 def check_cloud_is_chosen(settings: Settings) -> None:
-    """By default the cloud is simulated, which would fill a real cluster with made-up nodes."""
+    """Refuses active mode without `--cloud`.
+
+    The default cloud is simulated, and would fill a real cluster with made-up nodes.
+    """
     source = click.get_current_context().get_parameter_source("cloud")
     if settings.mode == "active" and source is click.core.ParameterSource.DEFAULT:
         raise StartRefused("--mode active needs --cloud aws, or --cloud sim on a test cluster")

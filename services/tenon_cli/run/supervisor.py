@@ -18,7 +18,7 @@ _GRACE_SECONDS = 8.0
 _BACKOFF = Backoff(0.1, 5.0)
 
 # The watchdog leads the children's process group and reads a pipe that only the supervisor holds.
-# However the supervisor ends, SIGKILL included, the pipe closes and the watchdog ends the group.
+# However the supervisor ends, SIGKILL included, the pipe closes and the watchdog kills the group.
 _WATCHDOG = "trap '' TERM INT HUP; read -r _; kill -TERM 0; sleep 2; kill -KILL 0"
 
 _log = structlog.get_logger()
@@ -26,6 +26,8 @@ _log = structlog.get_logger()
 
 @dataclass
 class Child:
+    """A process to keep running. `advice` tells the user where to look if it cannot start."""
+
     name: str
     command: list[str]
     variables: dict[str, str] = field(default_factory=dict, repr=False)
@@ -38,9 +40,10 @@ async def supervise(
     services: Sequence[Child],
     ready: Callable[[], Coroutine[None, None, None]],
 ) -> None:
-    """Runs until SIGINT or SIGTERM, and stops the services before what they rest on.
+    """Runs the children until SIGINT or SIGTERM, then stops `services` before `base`.
 
-    A child that gives up before `ready` has returned would do so again, so that ends the start.
+    A child that exits with an error before `ready` has returned is not restarted, since it would
+    fail again. `StartRefused` is raised instead.
     """
     stop = stop_signal()
     watchdog = await asyncio.create_subprocess_exec(

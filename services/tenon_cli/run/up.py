@@ -89,7 +89,10 @@ def _check_free(host: str, port: int, flag_name: str) -> None:
 
 
 def _with_own_credentials(settings: Settings) -> Settings:
-    """Off loopback, a token for HTTP would be worth nothing beside a NATS that lets anyone in."""
+    """Off loopback, protects the embedded NATS with the HTTP token unless it has credentials.
+
+    An open NATS would be a way around that token.
+    """
     if any((settings.nats_creds, settings.nats_nkey, settings.nats_ca, settings.nats_cert)):
         raise StartRefused(
             "NATS credentials files, NKeys and TLS need your own server: give --nats"
@@ -101,7 +104,9 @@ def _with_own_credentials(settings: Settings) -> Settings:
 
 @contextmanager
 def _nats_server(settings: Settings, data_dir: Path, port: int) -> Iterator[Child]:
-    """Holds the folder's lock, since two servers on one store would ruin it."""
+    """Configures the embedded NATS, and locks its folder, since two servers would corrupt one
+    store.
+    """
     program = shutil.which("nats-server")
     if program is None:
         raise StartRefused(

@@ -1,1 +1,1 @@
-"""The leader's work: workload events in, commits to the `objects` log out."""
+"""The leader's work on the bus: it turns workload events into commits to the `objects` log."""

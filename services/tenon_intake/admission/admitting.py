@@ -1,4 +1,4 @@
-"""Gives one workload event its effect, as an API server and its controllers would."""
+"""Applies the changes in one workload event, as an API server and its controllers would."""
 
 from msgspec.structs import replace
 
@@ -28,12 +28,14 @@ _ORDER |= dict.fromkeys(("ReplicaSet", "ReplicationController", "StatefulSet", "
 
 
 def in_order(changes: list[Change]) -> list[Change]:
-    """The last change to each object, with whatever bears on a pod ahead of the pod."""
+    """Keeps the last change to each object, and puts whatever affects a pod ahead of the pod."""
     last = {(each.kind, each.key): each for each in changes}
     return sorted(last.values(), key=lambda each: _ORDER.get(each.kind, 0))
 
 
 class Admitter:
+    """Admits, stores and deletes objects of every kind, by adding records to `StagedObjects`."""
+
     def __init__(self, staged: StagedObjects) -> None:
         self._staged = staged
         stored = staged.objects.stored
@@ -50,7 +52,7 @@ class Admitter:
         self._storage_changed_in: set[str] = set()
 
     def apply(self, changes: list[Change]) -> tuple[int, list[Rejection]]:
-        """How many objects were accepted, and why the others were not."""
+        """Applies the changes. Returns how many were accepted, and why the others were not."""
         rejected: list[Rejection] = []
         owners: set[str] = set()
         changes = in_order(changes) if len(changes) > 1 else changes
@@ -80,7 +82,10 @@ class Admitter:
         self._staged.check_encodable()
 
     def refresh_volumes(self) -> None:
-        """Reshapes the pods whose volumes may have changed. Once a commit is often enough."""
+        """Recomputes the shapes of pods whose volumes may have changed.
+
+        Call it before each commit.
+        """
         namespaces, self._storage_changed_in = self._storage_changed_in, set()
         for namespace in list(self._mounting) if "" in namespaces else namespaces:
             for kind, key in sorted(self._mounting.get(namespace, ())):
@@ -93,7 +98,7 @@ class Admitter:
                     self._replicas.reshape(manifest)
 
     def _put(self, manifest: Manifest) -> set[str]:
-        """Returns the controllers that may now have too few pods, or too many."""
+        """Stores an object. Returns the controllers that may now have too few pods, or too many."""
         if isinstance(manifest, Pod):
             return self._pods.put(manifest)
         if isinstance(manifest, Workload):
@@ -112,6 +117,7 @@ class Admitter:
         return set()
 
     def _to_stored(self, manifest: Manifest) -> Stored:
+        """Builds the object's record, which also carries its model form. Raises `Refused`."""
         stored = Stored(manifest.kind, manifest.key, body_of(manifest), manifest.metadata.labels)
         before = self._staged.objects.get(stored.kind, stored.name)
         match manifest:

@@ -1,10 +1,10 @@
-"""Takes one cluster's events off the `workloads` queue, and gives each its effect exactly once.
+"""Takes one cluster's events off the `workloads` queue, and applies each exactly once.
 
-An event's effect and its sequence number are one commit, and it is acknowledged only after that.
-So an event that comes again is known by its number.
+An event's effect and its sequence number are one commit, and the event is acknowledged only after
+that. So a redelivered event is recognised by its number.
 
-No event comes for ever. One that raises or runs too long is rejected, with its effect undone. One
-that takes the whole process down with it is found out by `crashes.py`.
+No event is retried for ever. One that raises or runs too long is rejected, and its effect is
+discarded. `crashes.py` detects one that takes the whole process down.
 """
 
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ _EVENTS = Counter("tenon_workload_events", "Workload events that were taken in."
 
 
 def read(body: bytes, reader: ObjectReader | None = None) -> ParsedInput:
-    """Raises `InputError` unless the body holds at least something that has a kind."""
+    """Parses an event. Raises `InputError` if it is unreadable, or if nothing in it has a kind."""
     parsed = (reader or ObjectReader()).read_event(Source(body, "event"))
     is_idle = not (parsed.changes or parsed.rejected)
     if is_idle and (parsed.skipped.keys() == {NO_KIND} or not body.strip()):
@@ -46,6 +46,8 @@ def read(body: bytes, reader: ObjectReader | None = None) -> ParsedInput:
 
 
 class Consumer:
+    """Admits one cluster's workload events for one term, and commits their effects."""
+
     def __init__(self, term: Term[ObjectRecord], crashes: CrashCounter, refusal: str = "") -> None:
         """With a `refusal`, every object is rejected for that reason."""
         self._term = term
@@ -55,15 +57,14 @@ class Consumer:
         self._admitter = Admitter(self.staged)
         self._reader = ObjectReader()
         self._has_begun = False
-        self._rejected_unread: dict[
-            int, str
-        ] = {}  # Why each of these is rejected unread, by sequence.
+        self._rejected_unread: dict[int, str] = {}  # The reason for each, by sequence number.
 
     async def initialize(self, *, with_default_pool: bool) -> None:
-        """Only a first start stores the default pool, so one that was deleted stays deleted."""
-        if (
-            self.staged.objects.synced.mode != "bus"
-        ):  # It was a Kubernetes cluster before this start.
+        """Prepares the log for events.
+
+        Only the very first start stores the default pool, so a pool that was deleted stays deleted.
+        """
+        if self.staged.objects.synced.mode != "bus":  # It was a Kubernetes cluster until now.
             self.staged.add(Synced())
             await self._term.commit(self.staged.take())
         if self._term.cluster == subjects.DEFAULT_CLUSTER and not self.staged.objects.founded:
@@ -97,7 +98,7 @@ class Consumer:
                 )
                 await self._term.commit(self.staged.take())
             _EVENTS.labels(self._term.cluster).inc(len(outcomes))
-        self._reader = ObjectReader()  # What it remembers must not grow for ever.
+        self._reader = ObjectReader()  # Its cache of pods must not grow for ever.
         self._rejected_unread.clear()
 
     async def _count_attempt(self, first: Delivery) -> None:
@@ -108,7 +109,11 @@ class Consumer:
         await self._term.commit(self.staged.take())
 
     async def _admit_within_limit(self, waiting: list[Delivery]) -> list[Judged]:
-        """Gives the first events their effect in the staged: as many as should share a commit."""
+        """Stages the effects of as many of the first events as should share a commit.
+
+        If one raises or passes the time limit, all that was staged is discarded, and the events are
+        admitted again with that one rejected.
+        """
         while True:
             begun: list[Delivery] = []
             try:
@@ -116,12 +121,12 @@ class Consumer:
                     partial(self._admit_some, self._admitter, self._reader, waiting, begun)
                 )
             except Exception as error:
-                if not begun or isinstance(error, MemoryError):  # That may be no fault of its own.
+                if not begun or isinstance(error, MemoryError):  # The event may not be to blame.
                     raise
                 why = str(error) if isinstance(error, TooLarge) else report_failure(error)
                 self._rejected_unread[begun[-1].sequence] = why
             self._reader = ObjectReader()
-            if not self._refusal:  # Else the staged is untouched, and the watches share it.
+            if not self._refusal:  # Otherwise nothing was staged, and the watches share it.
                 self.staged = StagedObjects(self._term.view.objects)
                 self._admitter = Admitter(self.staged)
 
@@ -132,7 +137,10 @@ class Consumer:
         waiting: list[Delivery],
         begun: list[Delivery],
     ) -> list[Judged]:
-        """Runs in a thread that may be abandoned, so it changes nothing but its arguments."""
+        """Admits events until a commit is due, and notes in `begun` each that it starts on.
+
+        It runs in a thread that may outlive its caller, so it changes nothing but its arguments.
+        """
         outcomes: list[Judged] = []
         commit_at = monotonic() + _COMMIT_EVERY_SECONDS
         for delivery in waiting:
@@ -144,7 +152,7 @@ class Consumer:
         if len(outcomes) == 1:  # A commit that cannot be encoded would end every term.
             admitter.check_encodable()
         checkpoint()
-        begun.clear()  # What follows is no one event's doing.
+        begun.clear()  # A failure from here on is not the fault of one event.
         admitter.refresh_volumes()
         return outcomes
 

@@ -1,4 +1,4 @@
-"""The leader's end of `drain`, `pause` and `resume`: it logs what any replica has been asked."""
+"""Logs the `drain`, `pause` and `resume` requests that any replica forwards to the leader."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress

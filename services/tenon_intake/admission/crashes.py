@@ -1,8 +1,9 @@
-"""Finds out an event that kills the process, from the attempts on it that the log counts.
+"""Detects an event that crashes the process, so that it can be rejected after a few tries.
 
-An acknowledged event must not be lost to bad luck, so two other kinds of failure do not count. A
-term may end while its process lives, as when NATS has no room for a commit. And a process may die
-of another cluster's event.
+A leader logs an attempt before it begins on the next event, so an attempt that never finished
+suggests a crash. An acknowledged event must not be lost to bad luck, so two cases do not count: a
+term that ended while its process lived, as when NATS has no room for a commit, and a crash that
+another cluster's event caused.
 """
 
 import asyncio
@@ -16,20 +17,27 @@ MOST_CRASHES = 5
 
 
 class CrashCounter:
-    """One for all the terms of a process."""
+    """Tells real crashes from other unfinished attempts. All terms of a process share one."""
 
     def __init__(self) -> None:
         self._alone = asyncio.Lock()
-        self._outlived: dict[str, Consumed] = {}  # What a cluster's log said as its term ended.
+        self._outlived: dict[str, Consumed] = {}  # Attempts that ended with no crash, by cluster.
 
     def count(self, term: Term[ObjectRecord]) -> int:
-        """How many processes have died on the cluster's next event. A term asks once."""
+        """Returns how many processes have crashed on the cluster's next event.
+
+        Call it once a term.
+        """
         logged = term.view.objects.consumed
         return max(0, logged.attempts - (self._outlived.pop(term.cluster, None) == logged))
 
     @asynccontextmanager
     async def attempt(self, term: Term[ObjectRecord], *, is_suspect: bool) -> AsyncIterator[None]:
-        """Suspects take turns, so that a death counts against only one of them."""
+        """Wraps the work on one commit.
+
+        Events that are suspected of a crash run one at a time across clusters, so that a crash
+        counts against only one of them.
+        """
         async with self._alone if is_suspect else nullcontext():
             try:
                 yield

@@ -1,4 +1,7 @@
-"""Nodes and NodeClaims that users send: Tenon plans onto them, and never launches or ends them."""
+"""Handles Nodes and NodeClaims that users send.
+
+Tenon places pods on these nodes, but never launches or terminates them.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +15,7 @@ KINDS = ("Node", "NodeClaim", "CSINode")
 
 
 def rejoin(staged: StagedObjects, changed: Collection[str]) -> None:
-    """Gives the stored objects of these names their by_name. A Node and its claim are one."""
+    """Recomputes the model's node for the changed objects. A Node and its claim make one node."""
     objects = staged.objects
     if objects.stored.get("NodeClaim"):  # A claim may belong to a Node of any name.
         changed = {*objects.stored.get("Node", ()), *objects.stored["NodeClaim"]}

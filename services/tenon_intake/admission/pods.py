@@ -1,4 +1,4 @@
-"""Pods that are sent one by one. A pod passes admission once, however often it is sent again."""
+"""Admits pods that are sent as Pod objects, rather than created from a workload's template."""
 
 from msgspec.structs import replace
 
@@ -14,6 +14,8 @@ _SHAPES_KEPT = 4096
 
 
 class PodAdmitter:
+    """Admits and stores Pod objects. A pod that is sent again unchanged is not admitted again."""
+
     def __init__(self, staged: StagedObjects, control: AdmissionControl) -> None:
         self._staged = staged
         self._control = control
@@ -23,7 +25,7 @@ class PodAdmitter:
         self._alike.clear()
 
     def put(self, pod: Pod) -> set[str]:
-        """Returns the controllers that have gained or lost a pod. Raises `Refused`."""
+        """Stores a pod. Returns the controllers that have gained or lost one. Raises `Refused`."""
         staged, key = self._staged, pod.key
         stored, before = staged.objects.get("Pod", key), staged.objects.pods.get(key)
         if before is None and len(staged.objects.pods) >= input_limits.PODS:
@@ -45,7 +47,7 @@ class PodAdmitter:
         if pod.is_terminal or not (pod.is_pending or pod.spec.node_name):
             staged.remove([key] if before else [])
             return owners
-        # Taking its gates off does not make another pod of it.
+        # A pod keeps its UID when its scheduling gates are lifted.
         goes_on = before and (is_same or (stored and staged.objects.shapes[before.shape].obstacle))
         uid = before.uid if before and goes_on else staged.new_uid()
         after = Admission(uid, shape.id, self._controller(pod), pod.spec.node_name, pod.is_deleting)
@@ -54,13 +56,13 @@ class PodAdmitter:
         return owners | {after.owner}
 
     def reshape(self, pod: Pod) -> None:
-        """After a change to the storage that the pod may mount."""
+        """Recomputes the pod's shape after a change to the storage that it may mount."""
         before, shape = self._staged.objects.pods.get(pod.key), self._control.shape(pod)
         if before and before.shape != shape.id:
             self._staged.admit([pod.key], shape, replace(before, shape=shape.id))
 
     def _admitted(self, pod: Pod, sent: str) -> tuple[Pod, PodShape]:
-        """Pods often come as many copies, which need to be admitted only once."""
+        """Admits a pod and returns it with its shape. Identical pods are admitted only once."""
         if pod.is_past_admission or pod.spec.volumes:
             pod = self._control.admit(pod)
             return pod, self._control.shape(pod)
@@ -77,7 +79,7 @@ class PodAdmitter:
         return replace(pod, spec=admitted.spec), shape
 
     def _controller(self, pod: Pod) -> str:
-        """A Deployment stands for its ReplicaSets, which are named after it."""
+        """Returns the workload that the pod counts toward: for a ReplicaSet, its Deployment."""
         kind, _, key = pod.owner.partition("/")
         if kind != "ReplicaSet":
             return pod.owner

@@ -1,4 +1,4 @@
-"""Plays the workload controllers: keeps `NAME-0`, `NAME-1` and so on for each workload."""
+"""Stands in for the workload controllers, by keeping pods `NAME-0`, `NAME-1` and so on."""
 
 from itertools import count, islice
 
@@ -17,14 +17,20 @@ from tenon_state.objects import Admission, Deleted, Stored
 
 
 class WorkloadController:
-    """Pods that were sent with a workload as their owner count toward it, as in `tenon plan`."""
+    """Creates and removes the pods of Deployments, StatefulSets, Jobs and the like.
+
+    Pods that were sent with a workload as their owner count toward it, as in `tenon plan`.
+    """
 
     def __init__(self, staged: StagedObjects, control: AdmissionControl) -> None:
         self._staged = staged
         self._control = control
 
     def put(self, workload: Workload) -> None:
-        """Raises `Refused`, with nothing changed, if the pods that it calls for would be."""
+        """Stores a workload, and removes the pods of an old template or beyond a lower count.
+
+        Raises `Refused`, with nothing changed, if its new pods would be rejected.
+        """
         staged, spec = self._staged, workload.spec
         stored = staged.objects.get(workload.kind, workload.key)
         template = digest(spec.template)
@@ -47,7 +53,7 @@ class WorkloadController:
         self._remove(sorted(self._staged.members(f"{kind}/{key}"), key=_by_index))
 
     def reconcile(self, workload: Workload) -> None:
-        """Adds or removes replicas until the workload has enough. Raises `Refused`."""
+        """Adds or removes replicas until the workload has the right number. Raises `Refused`."""
         staged, members = self._staged, self._members(workload)
         missing = self._wanted(workload) - len(members)
         if missing < 0:
@@ -66,7 +72,7 @@ class WorkloadController:
                 staged.admit(list(group.pods), group.shape, admission)
 
     def reshape(self, workload: Workload) -> None:
-        """After a change to storage. All else in a replica stays as it was admitted."""
+        """Updates the replicas' volumes after a change to storage, and nothing else about them."""
         objects, own, template = self._staged.objects, workload.metadata, workload.spec.template
         unadmitted = Pod("v1", Metadata(name=own.name, namespace=own.namespace), template.spec)
         replicas = [pod for pod in self._members(workload) if not objects.get("Pod", pod)]
@@ -80,7 +86,7 @@ class WorkloadController:
                     self._staged.admit(pods, shape, replace(before, shape=shape.id))
 
     def _members(self, workload: Workload) -> list[str]:
-        """Its live pods, the highest index last."""
+        """Returns the workload's live pods, with the highest index last."""
         pods = self._staged.objects.pods
         live = (
             pod for pod in self._staged.members(owner_name(workload)) if not pods[pod].terminating
@@ -112,7 +118,11 @@ class WorkloadController:
 
 
 def reconcile_order(workload: Workload) -> bool:
-    """A StatefulSet's pods really have these names, so it has first pick."""
+    """Sorts StatefulSets first.
+
+    Their pods really are named `NAME-0` and so on, so they get those names when workloads of two
+    kinds share one.
+    """
     return type(workload) is not StatefulSet
 
 

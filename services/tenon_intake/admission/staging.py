@@ -1,4 +1,4 @@
-"""The `objects` slice as it will be once the records that intake is making are committed."""
+"""The leader's working copy of the `objects` slice, and the records that it has yet to commit."""
 
 import secrets
 from collections.abc import Iterable
@@ -39,16 +39,17 @@ def digest(*parts: object) -> str:
 
 
 class StagedObjects:
-    """Events are judged against this, so each sees the one before it even within one commit.
+    """The `objects` slice as it will be once the staged records are committed.
 
-    If a commit fails the term ends, and the staged goes with it.
+    Events are admitted against this copy, so each sees the one before it even within one commit. If
+    a commit fails the term ends, and the copy is discarded with it.
     """
 
     def __init__(self, committed: Objects) -> None:
         self.objects = Objects()
         self.objects.restore(committed.snapshot(), committed.position)
         self._records: list[ObjectRecord] = []
-        self._stored_at: dict[tuple[str, str], int] = {}  # Where in the records each was last.
+        self._stored_at: dict[tuple[str, str], int] = {}  # Each object's index in `_records`.
         self._uids = map(f"{secrets.token_hex(4)}-{{:x}}".format, count())
         self._members: dict[str, set[str]] = {}
         for pod, admission in committed.pods.items():
@@ -60,7 +61,7 @@ class StagedObjects:
         self._records.append(record)
 
     def take(self) -> list[ObjectRecord]:
-        """The records since the last call, which must become one commit."""
+        """Returns the records staged since the last call, which must become one commit."""
         records, self._records = self._records, []
         self._stored_at.clear()
         self.objects.forget_unused_shapes()

@@ -1,4 +1,4 @@
-"""A node class's `userData` often holds secrets. It is stored, for launches, and never shown."""
+"""Hides a node class's `userData`, which often holds secrets, from everything but launches."""
 
 import msgspec
 from msgspec import Raw
@@ -22,7 +22,10 @@ def public_body(stored: Stored) -> Raw:
 
 
 def unhidden(sent: EC2NodeClass, before: Stored | None) -> EC2NodeClass:
-    """A class that was read, edited and sent back keeps its user data. Raises `Refused`."""
+    """Restores the stored user data to a class that was read, edited and sent back.
+
+    Raises `Refused` if none is stored.
+    """
     if sent.spec.user_data != HIDDEN:
         return sent
     earlier = manifest_of(before) if before else None

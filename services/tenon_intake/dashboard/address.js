@@ -1,4 +1,4 @@
-// What is being looked at lives after the `#`, so that any view can be linked to.
+// The selection and filters are kept after the `#`, so that any view can be linked to.
 
 const listeners = [];
 

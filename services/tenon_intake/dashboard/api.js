@@ -1,6 +1,6 @@
 // Intake's routes. Addresses are relative, so that a proxy may serve Tenon under any path.
 
-// The server says something every five seconds.
+// The server sends a line at least every five seconds.
 const SILENCE_MILLISECONDS = 15_000;
 
 export class Refused extends Error {

@@ -1,4 +1,4 @@
-// The bill and its bound over time. The pointer or the arrow keys read a moment off it.
+// The hourly price and its lower bound over time. The pointer or the arrow keys read a moment off it.
 
 import { byId, h, setAttributes, show, svg } from "./dom.js";
 import { dollars, hourly, moment } from "./format.js";
@@ -23,7 +23,7 @@ export function showChart(live) {
   draw();
 }
 
-/** A sample waits for its bound. Until it comes, the line still ends at the price of now. */
+/** A sample is logged only once its lower bound is known, so the line ends at the live price. */
 function withPresentPrice({ samples, overview: { pricePerHour }, pricedAt }) {
   const last = samples.at(-1) ?? { time: "", pricePerHour: 0 };
   if (last.pricePerHour === pricePerHour) return samples;

@@ -4,7 +4,7 @@ import { age, dollars, whole } from "./format.js";
 import { meter, status } from "./parts.js";
 import { cpuFill, memoryFill } from "./tally.js";
 
-/** A node that is being given up is still Ready until it drains, but takes no more pods. */
+/** A node that is being disrupted is still Ready until it drains, but takes no more pods. */
 export const standing = (row) => (row.closed && row.phase === "Ready" ? "Closed" : row.phase);
 
 const text = (id, title, field) => ({

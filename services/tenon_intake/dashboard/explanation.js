@@ -51,7 +51,7 @@ async function aboutNode(live, name, signal) {
   const fill = (resource, share, text) => [meter(resource, share), h("small", {}, text)];
   return [
     section("Why it was bought", h("p", {}, node.bought)),
-    section(row?.closed ? "Why it is going" : "What keeps it",
+    section(row?.closed ? "Why it is being disrupted" : "What keeps it",
       h("p", {}, h("b", {}, `${node.reason}. `), node.message),
     ),
     facts({
@@ -59,7 +59,7 @@ async function aboutNode(live, name, signal) {
       "Kubernetes name": node.nodeName,
       Until: node.until && moment(node.until),
       Drift: node.drift,
-      ...machine({ pricePerHour: row?.pricePerHour, ...node }),
+      ...offering({ pricePerHour: row?.pricePerHour, ...node }),
       CPU: row && fill("cpu", cpuFill(row), `${cores(row.cpuRequested)} of ${cores(row.cpuAllocatable)} cores`),
       Memory: row && fill("memory", memoryFill(row),
         `${gibibytes(row.memoryRequested)} of ${gibibytes(row.memoryAllocatable)} GiB`,
@@ -86,14 +86,14 @@ async function aboutPod(live, name, signal) {
       Owner: pod.owner,
       Requests: requests.join(", ") || "nothing",
       Node: pod.node && nodeLink(pod.node),
-      ...machine(pod),
+      ...offering(pod),
     }),
   ];
 }
 
-const machine = ({ nodePool, instanceType, capacityType, zone, pricePerHour, priceNote }) => ({
+const offering = ({ nodePool, instanceType, capacityType, zone, pricePerHour, priceNote }) => ({
   Pool: nodePool,
-  Machine: [instanceType, capacityType].filter(Boolean).join(", "),
+  Instance: [instanceType, capacityType].filter(Boolean).join(", "),
   Zone: zone,
   "Node's price": pricePerHour != null && [
     `${dollars(pricePerHour, 4)} an hour, ${monthly(pricePerHour)} a month`,

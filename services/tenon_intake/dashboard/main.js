@@ -24,7 +24,7 @@ function follow() {
     live?.stop();
     live = new Live(cluster, draw);
   }
-  // A browser opens only six connections to one server, so a hidden tab gives its watch up.
+  // A browser opens only six connections to one server, so a hidden tab closes its watch.
   if (document.hidden) live.stop();
   else live.start();
   draw();
@@ -58,7 +58,7 @@ byId("cluster").addEventListener("change", ({ target }) => {
   location.hash = new URLSearchParams({ cluster: target.value });
 });
 
-// A cluster may have come into being since they were listed. The banner tells of any failure.
+// A cluster may have been created since they were listed. The banner tells of any failure.
 byId("cluster").addEventListener("focus", () => live.listClusters().then(draw, () => {}));
 
 for (const drawer of document.querySelectorAll("dialog")) {

@@ -12,7 +12,7 @@ export function showMoves({ moves, finishedMoves, mode, paused }, nodes) {
   const idle =
     mode === "shadow" ? "In shadow mode Tenon disrupts nothing."
     : paused ? "Voluntary disruption is paused."
-    : "No node has been given up yet.";
+    : "No node has been disrupted yet.";
   show(byId("moves-count"), all.length > 0 && `${moves.length ? whole(moves.length) : "None"} under way`);
   show(byId("moves"), all.map((move) => moveEntry(move, nodes)), !all.length && nothing("li", idle));
 }

@@ -1,4 +1,4 @@
-// In shadow mode: what Tenon would launch and give up.
+// In shadow mode: what Tenon would launch and disrupt.
 
 import { claimsTable } from "./claims.js";
 import { byId, h, show } from "./dom.js";
@@ -19,7 +19,7 @@ export function showShadow({ mode, shadow }, nodes) {
         disruptions.slice(0, MOST_MOVES).map((move) => moveEntry(move, nodes)),
         disruptions.length > MOST_MOVES &&
           nothing("li", `And ${counted(disruptions.length - MOST_MOVES, "move")} more`),
-        !disruptions.length && nothing("li", "No node is worth giving up."),
+        !disruptions.length && nothing("li", "No node is worth disrupting."),
       ),
       h("div", { class: "scrolls" },
         nodeClaims.length ? claimsTable(nodeClaims) : nothing("p", "No node is needed."),

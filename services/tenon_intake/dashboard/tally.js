@@ -1,4 +1,4 @@
-// Sums over nodes.
+// Sums the prices and resources of nodes.
 
 const share = (used, all) => (all ? used / all : 0);
 

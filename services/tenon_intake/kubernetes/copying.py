@@ -1,4 +1,4 @@
-"""Brings the `objects` slice in line with what the watches hold, one changed object at a time."""
+"""Copies the objects that the API server's watches report into the `objects` slice."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -27,14 +27,22 @@ KINDS = (
     *("StorageClass", "PersistentVolume", "PersistentVolumeClaim", "DaemonSet"),
     *("EC2NodeClass", "NodeOverlay", "NodePool", "CSINode", "NodeClaim", "Node", "Pod"),
 )
-"""What is watched, with whatever bears on an object ahead of it."""
+"""What is watched, ordered so that each kind comes before those that it affects."""
 
 _NODE_KINDS = ("NodeClaim", "Node")
 
 
 class ObjectCopier:
+    """Keeps a queue of changed objects, and stages a record for each.
+
+    It is true while any waits.
+    """
+
     def __init__(self, staged: StagedObjects, live: Mapping[str, Mapping[str, Seen]]) -> None:
-        """`live` has the watches' objects, by kind and key. `changed` must hear of each change."""
+        """`live` has the watches' objects, by kind and key.
+
+        Call `changed` for each change to it.
+        """
         self._staged = staged
         self._live = live
         self._admitter = Admitter(staged)
@@ -46,7 +54,7 @@ class ObjectCopier:
             self._due.setdefault(kind, {}).update(dict.fromkeys(stored))
         self._due["Pod"].update(dict.fromkeys(staged.objects.pods))
         self._mounting: dict[str, set[str]] = defaultdict(set)  # Pods with volumes, by namespace.
-        self.unjudged: set[str] = set()
+        self.unjudged: set[str] = set()  # Pods that kube-scheduler has yet to try.
         self.deleting = self._nodes.deleting
 
     def __bool__(self) -> bool:
@@ -60,7 +68,7 @@ class ObjectCopier:
                 self._due[kind][key] = None
 
     def copy(self, most: int) -> None:
-        """Adds records to the staged for that many of the changed objects at most."""
+        """Stages the records for at most that many of the changed objects."""
         for kind, due in self._due.items():
             keys = [key for key, _ in zip(due, range(most), strict=False)]
             most -= len(keys)
@@ -75,7 +83,7 @@ class ObjectCopier:
                     self._copy_other(kind, key, seen)
 
     def _copy_other(self, kind: str, key: str, seen: Seen | None) -> None:
-        if kind == "CSINode":  # It counts only as a part of its machine.
+        if kind == "CSINode":  # It matters only through its Node.
             self._staged.add(
                 Stored(kind, key, body_of(seen.manifest)) if seen else Deleted(kind, key)
             )
@@ -94,7 +102,7 @@ class ObjectCopier:
                 self._due["Pod"].update(dict.fromkeys(self._mounting.get(each, ())))
 
     def _refuse(self, seen: Seen, refusal: str) -> None:
-        """It is still stored, so that a pool that cannot be read is not taken to be deleted."""
+        """Stores an object as rejected, so that an unreadable pool is not taken to be deleted."""
         obj, before = seen.manifest, self._staged.objects.get(seen.manifest.kind, seen.key)
         stored = Stored(obj.kind, obj.key, body_of(obj), obj.metadata.labels, refusal=refusal)
         if isinstance(obj, EC2NodeClass):
@@ -130,7 +138,7 @@ class ObjectCopier:
             staged.admit([key], shape, after)
 
     def _is_unschedulable(self, pod: Pod, seen: Seen) -> bool:
-        """Whether its scheduler has found no node for it, not even by preempting others."""
+        """Whether the pod's scheduler has found no node for it, not even by preempting others."""
         scheduled = status_of(pod.status.conditions, "PodScheduled")
         if scheduled is None and pod.spec.scheduler_name in ("", DEFAULT_SCHEDULER):
             self.unjudged.add(pod.key)

@@ -1,4 +1,4 @@
-"""Watches the API server, commits what changes, and says when that copy can be trusted."""
+"""Watches the API server, commits what changes, and logs whether that copy is up to date."""
 
 import asyncio
 from contextlib import suppress
@@ -30,7 +30,7 @@ _OBJECTS_A_COMMIT = 2000
 async def follow_kubernetes(
     term: Term[ObjectRecord], settings: Settings, crashes: CrashCounter
 ) -> None:
-    """All that intake's leader does for the cluster. It never writes to the API server."""
+    """Does all of the leader's work for a Kubernetes cluster. It never writes to the API server."""
     consumer = Consumer(term, crashes, "this cluster's objects come from Kubernetes; use kubectl")
     await term.bus.client.publish(subjects.NUDGE)
     async with (
@@ -44,6 +44,12 @@ async def follow_kubernetes(
 
 
 class ApiServerSync:
+    """Runs a watch for each kind, and commits the changes in batches.
+
+    It also commits a `Synced` record every few seconds, by which the other services know that the
+    copy is current enough to act on.
+    """
+
     def __init__(
         self, term: Term[ObjectRecord], settings: Settings, client: Client, staged: StagedObjects
     ) -> None:
@@ -108,7 +114,10 @@ class ApiServerSync:
             await term.working()
 
     def _sync_status(self) -> Synced:
-        """Its time stands still while changes wait to be copied, and is 0 while a watch is down."""
+        """Returns the `Synced` record to log.
+
+        Its time stands still while changes wait to be copied, and is 0 while a watch is down.
+        """
         last, now = self._staged.objects.synced, time()
         if self.trouble:
             return self._unsynced
@@ -117,7 +126,7 @@ class ApiServerSync:
         return replace(last, time=now if is_due else last.time, unjudged=unjudged)
 
     def _request_drains(self) -> None:
-        """`kubectl delete` of a node or a claim is a request to drain it."""
+        """Turns `kubectl delete` of a Node or a NodeClaim into a request to drain it."""
         view, deleting = self._term.view, self._copier.deleting
         if self._unsynced.mode != "active":
             deleting.clear()

@@ -1,4 +1,7 @@
-"""Joins Nodes to their NodeClaims. A machine goes by its claim's name, if it has a claim."""
+"""Copies Nodes and NodeClaims as the model's nodes.
+
+One that has a claim goes by the claim's name.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,16 +25,18 @@ T = TypeVar("T")
 
 
 class NodeCopier:
+    """Joins each Node to its NodeClaim, CSINode and DaemonSet pods, and stages the result."""
+
     def __init__(self, staged: StagedObjects, live: Mapping[str, Mapping[str, Seen]]) -> None:
         self._staged = staged
         self._live = live
-        self.names: dict[str, str] = {}  # The machine that each Node is.
+        self.names: dict[str, str] = {}  # The name that Tenon uses for each Node.
         self.deleting: set[str] = set()  # NodeCopier whose claims, or claimed Nodes, are deleted.
         self._by_id: dict[tuple[str, str], str] = {}  # A name, by kind and provider ID.
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
 
     def affected(self, old: Manifest | None, new: Manifest | None) -> Iterator[tuple[str, str]]:
-        """Notes a change, and gives the kinds and keys of the other objects that it bears on."""
+        """Notes a change, and yields the kind and key of each object that must be copied again."""
         for obj, is_new in ((old, False), (new, True)):
             if isinstance(obj, Pod) and (name := obj.spec.node_name):
                 self._note_pod(obj, is_new)
@@ -61,7 +66,7 @@ class NodeCopier:
             yield obj.kind, obj.key
 
     def copy(self, kind: str, key: str) -> Iterable[str]:
-        """Stores a Node or a NodeClaim. Returns the pods whose machine has another name now."""
+        """Stores a Node or a NodeClaim. Returns the pods whose node now goes by another name."""
         seen = self._live[kind].get(key)
         obj, was = seen.manifest if seen else None, self.names.get(key)
         if kind == "Node":
@@ -70,13 +75,13 @@ class NodeCopier:
             if self._staged.objects.get(kind, key):
                 self._staged.add(Deleted(kind, key))
         else:
-            machine = self._of_node(obj) if isinstance(obj, cluster.Node) else self._of_claim(obj)
-            self._staged.store(Stored(kind, key, body_of(obj), obj.metadata.labels, node=machine))
+            model = self._of_node(obj) if isinstance(obj, cluster.Node) else self._of_claim(obj)
+            self._staged.store(Stored(kind, key, body_of(obj), obj.metadata.labels, node=model))
         is_renamed = kind == "Node" and self.names.get(key) != was
         return list(self._pods_on.get(key, ())) if is_renamed else ()
 
     def _of_node(self, node: cluster.Node) -> Node | None:
-        """A Node is a machine by itself only if no claim has it, or is about to."""
+        """Returns the model's node for a Node, or None if a claim has it or is about to."""
         owners = (e.name for e in node.metadata.owner_references if e.kind == "NodeClaim")
         if claim := self._by_id.get(("NodeClaim", node.spec.provider_id)) or next(owners, None):
             self.names[node.key] = claim
@@ -97,11 +102,11 @@ class NodeCopier:
 
     def _joined(self, node: cluster.Node, claim: NodeClaim | None) -> Node:
         pool = self._staged.objects.pool(node.metadata.labels.get(labels.POOL))
-        machine = node_of(node, claim, pool, self._get(CSINode, node.key))
+        model = node_of(node, claim, pool, self._get(CSINode, node.key))
         owners = (each.owner for each in self._pods_on.get(node.key, {}).values())
         daemons = {each.partition("/")[2] for each in owners if each.startswith("DaemonSet/")}
         return replace(
-            machine, node_name=node.key, daemons_due=True, daemons_present=tuple(sorted(daemons))
+            model, node_name=node.key, daemons_due=True, daemons_present=tuple(sorted(daemons))
         )
 
     def _get(self, struct: type[T], key: str) -> T | None:

@@ -1,4 +1,4 @@
-"""Shadow mode: plans and consolidates the live cluster again and again, and only reports it."""
+"""Shadow mode, which reports what Tenon would launch and disrupt in a live cluster."""
 
 import asyncio
 from time import monotonic, time
@@ -38,6 +38,8 @@ async def shadow_report(clusters: Clusters, request: web.Request) -> web.Respons
 
 
 class ShadowReporter:
+    """Plans the cluster in a worker process after each change, and logs any new report."""
+
     def __init__(self, term: Term[ObjectRecord], settings: Settings) -> None:
         self._term = term
         self._settings = settings
@@ -78,7 +80,7 @@ class ShadowReporter:
 
 
 def _by_claim(report: ShadowReport, view: View) -> ShadowReport:
-    """A plan names Nodes. Everywhere else in a running Tenon, a node goes by its claim's name."""
+    """Renames the report's Nodes to their claims, as everywhere else in a running Tenon."""
     claims = (each.node for each in view.objects.stored.get("NodeClaim", {}).values() if each.node)
     names = {each.node_name: each.name for each in claims}
     moves = (

@@ -1,2 +1,5 @@
-"""A cluster's metrics. Intake's leader serves them, because its view has all five logs: so they
-are in one place, and they stay true while any other service is down."""
+"""The Prometheus metrics of a cluster.
+
+Intake's leader serves them because its view has all five logs. That keeps them in one place, and
+correct while any other service is down.
+"""

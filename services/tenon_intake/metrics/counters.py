@@ -1,4 +1,4 @@
-"""What has happened to a cluster during this term, counted as its records come.
+"""Counts launches, terminations, moves, evictions and events as their records arrive.
 
 A series that an alert needs starts at zero, because Prometheus cannot see a counter's first step.
 """
@@ -29,7 +29,9 @@ _ALARMING = (
 _LAUNCHES = TermCounter(
     "tenon_launches_total", "New nodes that reached a phase.", ["pool", "phase"]
 )
-_TERMINATIONS = TermCounter("tenon_terminations_total", "Tenon's nodes that have ended.", ["pool"])
+_TERMINATIONS = TermCounter(
+    "tenon_terminations_total", "Tenon's nodes that were terminated.", ["pool"]
+)
 _MOVES = TermCounter("tenon_moves_total", "Moves that reached a phase.", ["reason", "phase"])
 _SAVINGS = TermCounter(
     "tenon_savings_per_hour_total", "Dollars an hour that completed moves have saved.", ["reason"]
@@ -39,10 +41,13 @@ _EVENTS = TermCounter("tenon_events_total", "Events that were raised.", ["reason
 
 
 def is_adoption(entry: NodeEntry) -> bool:
+    """Whether this change is Tenon taking over a node that it did not launch."""
     return entry.claimed_at == entry.revision and entry.phase != "Planned"
 
 
 class ClusterCounters:
+    """One cluster's counters, which last for one term."""
+
     def __init__(self, term: Term[Any]) -> None:
         self._view = view = term.view
         self._launches = _LAUNCHES.tally(term)

@@ -1,4 +1,4 @@
-"""What a cluster holds and costs now, read from the view at each scrape."""
+"""Gauges of a cluster's pods, nodes and prices, which are read from the view at each scrape."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -21,7 +21,10 @@ _QUEUED = TermGauge("tenon_queued_workload_events", "Workload events that wait o
 
 
 def pool_label(view: View, entry: NodeEntry) -> str:
-    """A Node's labels are anybody's to write, so only a pool that exists makes a series."""
+    """Returns the `pool` label of a node's series.
+
+    Anybody can label a Node, so it is empty unless the pool exists.
+    """
     return pool.name if (pool := view.objects.pool(entry.pool)) else ""
 
 
@@ -93,7 +96,7 @@ _READINGS: dict[TermGauge, Callable[[View], Series | float | None]] = {
     TermGauge("tenon_pods", "Pods that have been admitted."): lambda view: len(view.objects.pods),
     TermGauge("tenon_nodes", "Live nodes.", ["pool", "capacity_type", "phase"]): _nodes,
     TermGauge(
-        "tenon_lower_bound_per_hour", "A proven floor under the price of the pools' nodes."
+        "tenon_lower_bound_per_hour", "A proven lower bound on the price of the pools' nodes."
     ): _lower_bound,
     TermGauge(
         "tenon_pool_limit_ratio", "The share of a pool's limit that is used.", ["pool", "resource"]

@@ -1,7 +1,7 @@
-"""Karpenter's stable metrics, where Tenon has the same thing to count, so that alerts carry over.
+"""Serves those of Karpenter's stable metrics that apply to Tenon, so that alerts carry over.
 
-They have Karpenter's labels and no others, so one cluster has them. Nothing is served while a
-Karpenter may be in charge, or a sum would count both.
+They have no `cluster` label, because Karpenter's have none, so only one cluster serves them. They
+are withheld while Karpenter may be in charge, or a sum would count both controllers.
 """
 
 from collections import defaultdict
@@ -20,19 +20,19 @@ from tenon_state.slice import Record
 
 _CLAIMS_CREATED = TermCounter(
     "karpenter_nodeclaims_created_total",
-    "Claims that Tenon has made.",
+    "NodeClaims that Tenon has created.",
     ["nodepool", "reason", "min_values_relaxed"],
 )
 _CLAIMS_TERMINATED = TermCounter(
     "karpenter_nodeclaims_terminated_total",
-    "Tenon's claims that have ended or failed.",
+    "Tenon's NodeClaims that were terminated or failed.",
     ["nodepool", "capacity_type", "zone"],
 )
 _NODES_CREATED = TermCounter(
     "karpenter_nodes_created_total", "Tenon's nodes that have become ready.", ["nodepool", "zone"]
 )
 _NODES_TERMINATED = TermCounter(
-    "karpenter_nodes_terminated_total", "Tenon's nodes that have ended.", ["nodepool", "zone"]
+    "karpenter_nodes_terminated_total", "Tenon's nodes that were terminated.", ["nodepool", "zone"]
 )
 _DECISIONS = TermCounter(
     "karpenter_voluntary_disruption_decisions_total",
@@ -51,6 +51,8 @@ _BY_POOL = (_CLAIMS_CREATED, _CLAIMS_TERMINATED, _NODES_CREATED, _NODES_TERMINAT
 
 
 class KarpenterMetrics:
+    """One cluster's `karpenter_*` series, which last for one term."""
+
     def __init__(self, term: Term[Any]) -> None:
         self._term = term
         self._view = view = term.view

@@ -1,4 +1,4 @@
-"""Starts all of a cluster's metrics, which end with the term."""
+"""Starts all of a cluster's metrics, which are served until the term ends."""
 
 from typing import Any
 

@@ -1,6 +1,7 @@
-"""Pods that are not bound yet: how many there are, and how long each step takes them.
+"""Measures how many pods are not bound yet, and how long each takes to be planned and bound.
 
-A wait begins when a pod is admitted or evicted. Its ends are both timed by this replica's clock.
+A wait begins when a pod is admitted or evicted. This replica's clock times both its start and its
+end.
 """
 
 from collections import Counter
@@ -19,7 +20,7 @@ _STATUSES = ("Pending", "Unschedulable", "Evicted", "Planned")
 
 _PENDING = TermGauge("tenon_pending_pods", "Pods that are not bound yet.", ["status"])
 _LONGEST = TermGauge(
-    "tenon_longest_pending_seconds", "The longest that such a pod has had its status.", ["status"]
+    "tenon_longest_pending_seconds", "The longest that an unbound pod has had a status.", ["status"]
 )
 _TO_PLANNED = TermHistogram(
     "tenon_time_to_planned_seconds", "From admission or eviction to Planned."
@@ -36,6 +37,8 @@ def measure_waits(term: Term[Any]) -> None:
 
 
 class PodWaits:
+    """Tracks since when each unbound pod has waited, and feeds the gauges and histograms."""
+
     def __init__(self, view: View, to_planned: Buckets, to_bound: Buckets) -> None:
         self._view = view
         self._to_planned = to_planned
@@ -103,7 +106,10 @@ class PodWaits:
             self._unbound.setdefault(pod, now)
 
     def _may_wait(self, admission: Admission) -> bool:
-        """Kubernetes ends a pod that is evicted from its node. Another pod does the waiting."""
+        """Whether the pod can wait for a node.
+
+        Under Kubernetes an evicted pod is deleted, and its replacement does the waiting.
+        """
         return not (admission.node and self._view.capabilities.recreates_pods)
 
     def counts(self) -> Series:
@@ -117,7 +123,7 @@ class PodWaits:
         }
 
     def _by_status(self) -> dict[str, list[float]]:
-        """When each waiting pod took its status. Bound pods cost a scrape nothing."""
+        """Returns when each unbound pod took its status. It is cached until a pod changes."""
         if self._census is None:
             self._census = census = {status: list[float]() for status in _STATUSES}
             entries = self._view.plans.pods

@@ -1,1 +1,1 @@
-"""What the routes say of a cluster, worked out from its view."""
+"""Builds the answers of the read-only routes from a cluster's view."""

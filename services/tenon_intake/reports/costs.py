@@ -24,6 +24,8 @@ class Savings(Struct, frozen=True, gc=False, rename="camel"):
 
 
 class Costs(Struct, rename="camel"):
+    """The history of the cluster's hourly price, and what consolidation has saved."""
+
     samples: list[CostSample]  # Oldest first.
     savings: Savings
     finished_moves: list[DisruptionMessage]  # Latest first.

@@ -13,7 +13,9 @@ from tenon_state.view import View
 
 
 def requested_on(view: View, node: Node, daemons: Iterable[DaemonSet]) -> Resources:
-    """By the pods that are planned or bound there, and by the DaemonSets that room is kept for."""
+    """Sums the requests of the pods planned or bound on a node, and of DaemonSets yet to start
+    there.
+    """
     requested: Resources = {}
     counts = Counter(each.shape for each in view.plans.pods_on.get(node.name, {}).values())
     load = [(shape, n) for id_, n in counts.items() if (shape := view.objects.shapes.get(id_))]

@@ -1,4 +1,4 @@
-"""The machine and the price that an answer gives for a node."""
+"""Describes a node's offering and price, for the explanations of both pods and nodes."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from tenon_state.view import View
 
 
 class Machine(Struct, omit_defaults=True, rename="camel", kw_only=True):
+    """The pool, instance type, zone, capacity type and price of a node."""
+
     node_pool: str | None = None
     instance_type: str | None = None
     zone: str | None = None
@@ -25,7 +27,7 @@ def machine_fields(view: View, entry: NodeEntry) -> dict[str, Any]:
 
 
 def price_note(view: View, entry: NodeEntry) -> str | None:
-    """An estimated price is called so wherever it is shown."""
+    """Returns the caveat to show beside a node's price, if that is an estimate."""
     if entry.price is None or entry.node.labels.get(labels.CAPACITY_TYPE) != labels.SPOT:
         return None
     return spot_note(view)

@@ -1,4 +1,4 @@
-"""A cluster at a glance, kept current by looking again only at what has changed."""
+"""Builds the overview of a cluster that the dashboard shows."""
 
 import asyncio
 from time import monotonic, time
@@ -23,16 +23,19 @@ from tenon_state.slice import Record
 from tenon_state.view import View
 
 _THROTTLE = Throttle(20, longest=3.0)
-_NODES_AT_ONCE = 100  # Then the loop turns.
+_NODES_AT_ONCE = 100  # Between yields to the event loop.
 
 
 class NodeRow(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel", kw_only=True):
-    """CPU is in cores and memory in bytes. Requests include the DaemonSets'."""
+    """One node in the overview.
+
+    CPU is in cores, memory is in bytes, and requests include DaemonSets.
+    """
 
     node: str
     node_name: str | None = None
     phase: NodePhase
-    closed: bool = False  # It is being given up or is unhealthy, and takes no more pods.
+    closed: bool = False  # It is being disrupted or is unhealthy, and takes no more pods.
     node_pool: str | None = None
     instance_type: str | None = None
     zone: str | None = None
@@ -47,7 +50,7 @@ class NodeRow(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel",
 
 
 class Overview(Struct, frozen=True, rename="camel"):
-    """In a watch, each line after the first has only the fields and the nodes that changed."""
+    """A summary of a cluster. In a watch, each line after the first has only what changed."""
 
     mode: Literal["bus", "shadow", "active"] | UnsetType = UNSET
     paused: bool | UnsetType = UNSET
@@ -67,7 +70,7 @@ class Overview(Struct, frozen=True, rename="camel"):
 
 
 def changes(before: Overview, after: Overview) -> Overview:
-    """What one who has the first needs, to have the second."""
+    """Returns only the fields and nodes of `after` that differ from `before`."""
     fields = {
         name: value
         for name in Overview.__struct_fields__
@@ -81,7 +84,10 @@ def changes(before: Overview, after: Overview) -> Overview:
 
 
 class OverviewCache:
-    """However many ask, and however busy the cluster is, it works a small part of the time."""
+    """Keeps a cluster's overview current, by recomputing only the nodes that changed.
+
+    Refreshes are throttled, so it uses a small share of the CPU however many clients ask.
+    """
 
     def __init__(self, view: View) -> None:
         self._view = view

@@ -23,6 +23,8 @@ _Key = tuple[str, str, str, str]  # Status, reason, namespace and owner.
 
 
 class WaitingGroup(Struct, frozen=True, gc=False, omit_defaults=True, kw_only=True):
+    """The unbound pods that share a namespace, owner, status and reason."""
+
     namespace: str
     owner: str = ""  # As `Kind/namespace/name`. Pods with none are grouped by namespace.
     status: WaitingStatus
@@ -34,6 +36,8 @@ class WaitingGroup(Struct, frozen=True, gc=False, omit_defaults=True, kw_only=Tr
 
 
 class Waiting(Struct, frozen=True, gc=False):
+    """The pods that are not bound yet, in total and by group."""
+
     pods: int
     unschedulable: int
     groups: list[WaitingGroup]  # The worst and then the largest; there may be more.

@@ -1,4 +1,7 @@
-"""Why a pod is where it is. A refusal is in the words that the solver gave when it decided."""
+"""Explains why a pod is on its node or is pending.
+
+For an unschedulable pod it quotes the solver.
+"""
 
 from tenon_intake.reports.node_offering import Machine, machine_fields
 from tenon_model.messages import NodeMessage
@@ -9,6 +12,8 @@ from tenon_state.view import View
 
 
 class PodExplanation(Machine):
+    """Why a pod is on its node, or why it has none."""
+
     pod: str
     status: str
     reason: str
@@ -62,13 +67,13 @@ def _why_there(
         return "NodeNamed", f"Its spec.nodeName names {node.node}."
     if not host.claimed_at:
         return "FreeRoom", f"The given node {node.node} had room for it and meets its rules."
-    machine = (
+    described = (
         f"{node.node} ({node.instance_type}, {node.capacity_type}, in {node.zone}, "
         f"at ${node.price_per_hour:g} an hour)"
     )
     if entry.planned_at == host.claimed_at:
         return "NewNode", (
-            f"The pool {node.node_pool} launched {machine} for the batch that it came in, "
+            f"The pool {node.node_pool} launched {described} for the batch that it came in, "
             "as part of the cheapest fleet found for those pods."
         )
-    return "FreeRoom", f"{machine} had room for it and meets its rules, so nothing was launched."
+    return "FreeRoom", f"{described} had room for it and meets its rules, so nothing was launched."

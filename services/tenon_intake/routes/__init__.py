@@ -1,1 +1,1 @@
-"""HTTP, which any replica serves. `service.py` has the table of routes."""
+"""The HTTP handlers, which any replica serves. `service.py` has the table of routes."""

@@ -1,5 +1,8 @@
-"""Writes over HTTP. They go through the `workloads` queue like any other event, and are answered
-when this replica's view holds their effect."""
+"""Handles writes over HTTP.
+
+A write goes through the `workloads` queue like any other event. It is answered when its outcome, a
+`Judged` record, reaches this replica's view.
+"""
 
 import asyncio
 import secrets
@@ -47,6 +50,8 @@ def event_for(change: Change) -> bytes:
 
 
 class Applier:
+    """Serves `POST apply`, and submits events on behalf of other routes."""
+
     def __init__(self, bus: Bus, clusters: Clusters) -> None:
         self._bus = bus
         self._clusters = clusters
@@ -69,7 +74,7 @@ class Applier:
         return json_response(answer, 422 if answer.rejected else 200)
 
     async def _submit_in_pieces(self, cluster: str, body: bytes) -> list[Judged]:
-        """A body that is larger than a message is read here, and sent as several."""
+        """Parses a body that is too large for one NATS message, and submits it as several."""
         largest = largest_body(self._bus.client)
         try:
             async with self._reading:
@@ -88,6 +93,7 @@ class Applier:
         return [own, *outcomes]
 
     async def submit(self, cluster: str, events: list[bytes]) -> list[Judged]:
+        """Queues the events, and waits for the outcome of each. Raises `Refusal`."""
         following = await self._clusters.created(cluster)
         outcomes: dict[str, asyncio.Future[Judged]] = {
             secrets.token_hex(12): asyncio.Future() for _ in events

@@ -1,4 +1,4 @@
-"""Disruption's routes. Any replica takes a `drain`, `pause` or `resume`, and the leader logs it."""
+"""The routes that show and control disruption."""
 
 import asyncio
 from contextlib import suppress
@@ -25,6 +25,8 @@ _LEADER_SECONDS = 15.0
 
 
 class ControlRoutes:
+    """Lists moves, explains nodes, and forwards `drain`, `pause` and `resume` to the leader."""
+
     def __init__(self, bus: Bus, clusters: Clusters) -> None:
         self._bus = bus
         self._clusters = clusters
@@ -55,7 +57,7 @@ class ControlRoutes:
         return json_response(Drain(name, view.movable(name).total()))
 
     async def _send(self, cluster: str, control: Control) -> None:
-        """Returns once it is logged. It does no harm if it is logged twice."""
+        """Returns once the leader has logged the request. Logging one twice does no harm."""
         await self._clusters.created(cluster)
         subject, body = subjects.controls(cluster), msgspec.json.encode(control)
         async with asyncio.timeout(_LEADER_SECONDS):
@@ -67,7 +69,7 @@ class ControlRoutes:
 
 
 def _node_in(request: web.Request, view: View) -> NodeEntry:
-    """By its claim's name, or under Kubernetes by its Node's."""
+    """Finds the node that the path names, by its claim's name or its Node's. Raises `Refusal`."""
     name, nodes = request.match_info["name"], view.plans.nodes
     entry = nodes.get(name) or next((e for e in nodes.values() if e.node.node_name == name), None)
     if entry is None:

@@ -27,6 +27,8 @@ _POLICY = f"{_NOTHING_ELSE}; script-src 'self'; style-src 'self'; img-src data:;
 
 
 class DashboardRoutes:
+    """Serves the page, its scripts and styles, and the sign-in form."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._files = {each.name: each.read_bytes() for each in _FOLDER.iterdir() if each.is_file()}
@@ -62,7 +64,7 @@ class DashboardRoutes:
         return _response(self._files[name], content_type)
 
     async def _sign_in(self, request: web.Request) -> web.Response:
-        """A form with no token signs out."""
+        """Signs a browser in, or out if the form has no token."""
         if request.body_exists and (request.content_length or inf) > _LONGEST_FORM:
             raise Refusal(413, f"a sign-in form has a stated length of at most {_LONGEST_FORM}")
         form = parse_qs((await request.read()).decode(errors="replace"))
@@ -79,7 +81,7 @@ class DashboardRoutes:
         return response
 
     def _sign_in_page(self, *, was_wrong: bool) -> web.Response:
-        """Every file needs the token, so this page carries its style, which its policy names."""
+        """Builds the form. Its style is inline, since fetching any file needs the token."""
         style = self._files["theme.css"] + self._files["sign-in.css"]
         page = self._files["sign-in.html"].replace(b"<style>", b"<style>" + style)
         response = _response(_revealing(page, b"wrong") if was_wrong else page, "text/html")
@@ -91,7 +93,11 @@ class DashboardRoutes:
 
 
 def is_signed_in_for(request: web.Request, token: str) -> bool:
-    """A session may do what changes nothing. The page at `/` sees to strangers itself."""
+    """Whether the request may pass without the bearer token.
+
+    A session cookie allows requests that change nothing. The page at `/` is always allowed, because
+    it shows the sign-in form itself.
+    """
     reads = request.method == "GET" or _PLAN_ROUTE.fullmatch(request.path) is not None
     is_sign_in = request.path == "/" and request.method in ("GET", "POST")
     return is_sign_in or (reads and has_session(request, token, time()))

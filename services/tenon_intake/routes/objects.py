@@ -1,4 +1,4 @@
-"""`objects`: list, watch, get and delete what a cluster has stored."""
+"""The `objects/` routes."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -24,6 +24,8 @@ from tenon_state.view import View
 
 
 class ObjectRoutes:
+    """Lists, watches, gets and deletes a cluster's stored objects."""
+
     def __init__(self, clusters: Clusters, applier: Applier, watches: Watches) -> None:
         self._clusters = clusters
         self._applier = applier
@@ -66,7 +68,7 @@ class ObjectRoutes:
 
 
 def _shown(stored: Stored, view: View) -> object:
-    """The object. A node class that the cloud has resolved has that as its status."""
+    """Returns the object as clients see it. A node class's status is what the cloud resolved."""
     offered = view.offerings.offered.get(stored.name) if stored.node_class else None
     if offered and offered.status and offered.node_class == stored.node_class:
         return msgspec.json.decode(public_body(stored)) | {"status": whole_status(offered.status)}
@@ -82,7 +84,7 @@ def _kind_in(request: web.Request) -> Kind:
 
 
 class _ObjectQuery:
-    """The objects that a request asks for."""
+    """Selects the objects of a list or a watch by kind, namespace and labels."""
 
     def __init__(self, request: web.Request) -> None:
         self._kind = _kind_in(request)
@@ -101,7 +103,10 @@ class _ObjectQuery:
         return (line for each in self.among(view) for line in self._lines(each)), self._lines
 
     def _lines(self, record: Record) -> Iterator[object]:
-        """As in Kubernetes, an object that stops matching is `DELETED`."""
+        """Yields a record's watch events.
+
+        As in Kubernetes, an object that stops matching is `DELETED`.
+        """
         if not isinstance(record, Stored | Deleted) or record.kind != self._kind.name:
             return
         before = self._shown.pop(record.name, None)

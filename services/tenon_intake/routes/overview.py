@@ -1,4 +1,4 @@
-"""`costs`, and `overview` once or as a watch. A cluster's watchers share one `OverviewCache`."""
+"""The `costs` and `overview` routes, which the dashboard reads."""
 
 import asyncio
 from collections import Counter
@@ -22,6 +22,8 @@ _POLLS_PER_HEARTBEAT = 10
 
 
 class OverviewRoutes:
+    """Serves costs and overviews. All watchers of a cluster share one `OverviewCache`."""
+
     def __init__(self, bus: Bus, clusters: Clusters, watches: Watches) -> None:
         self._bus = bus
         self._clusters = clusters
@@ -39,7 +41,7 @@ class OverviewRoutes:
         return json_response(await OverviewCache(await self._clusters.view(cluster)).current())
 
     async def _lines(self, cluster: str) -> AsyncGenerator[Overview]:
-        """A watcher that reads slowly skips states, so nothing queues up for it."""
+        """Yields a watch's lines. A slow watcher skips states, so nothing queues up for it."""
         sent, quiet_polls = Overview(), 0
         while (following := await self._clusters.existing(cluster)) is None:
             empty = await OverviewCache(View()).current()
@@ -47,7 +49,7 @@ class OverviewRoutes:
             sent = empty
             await asyncio.sleep(2 * _POLL_SECONDS)
         with self._shared(following) as cache:
-            # Cut off from NATS, it would pass an old state off as the present one.
+            # The watch ends if NATS is lost, so that a stale state is not shown as current.
             while self._bus.client.is_connected and not following.has_ended:
                 latest = await cache.current()
                 quiet_polls += 1

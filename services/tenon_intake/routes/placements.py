@@ -1,4 +1,4 @@
-"""`placements`, `nodes` and `explain/pods`: the scheduler's latest words."""
+"""The `placements`, `nodes` and `explain/pods` routes."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -25,6 +25,8 @@ _Lines = tuple[Iterable[object], Callable[[Record], Iterable[object]]]
 
 
 class PlacementRoutes:
+    """Lists and watches the state of pods and nodes, as the scheduler last recorded it."""
+
     def __init__(self, clusters: Clusters, watches: Watches) -> None:
         self._clusters = clusters
         self._watches = watches

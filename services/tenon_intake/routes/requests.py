@@ -1,4 +1,4 @@
-"""Reads the parts of a request. Each raises `Refusal` for one that cannot be used."""
+"""Reads a request's cluster, query and body. Each function raises `Refusal` for bad input."""
 
 import asyncio
 
@@ -50,7 +50,7 @@ async def body_in(request: web.Request) -> bytes:
 
 
 async def _next_chunk(request: web.Request) -> bytes:
-    """An upload that has stalled must not keep its memory, or its place among the plans."""
+    """Reads more of the body, with a timeout so that a stalled upload frees what it is using."""
     try:
         async with asyncio.timeout(STALL_SECONDS):
             return await request.content.readany()

@@ -1,6 +1,7 @@
-"""Lets a browser read without holding the token: it cannot send a header when it loads a script.
+"""Session cookies for the dashboard, since a browser cannot send a header when it loads a script.
 
-A session is a cookie that the token has signed, so any replica knows it, and a new token ends it.
+The cookie is signed with the bearer token, so any replica can verify it, and changing the token
+ends every session.
 """
 
 import hmac
@@ -18,7 +19,7 @@ def begin_session(request: web.Request, response: web.Response, token: str, now:
         max_age=SESSION_SECONDS,
         httponly=True,
         samesite="Lax",
-        # Behind a proxy that ends TLS, only the browser knows that it speaks HTTPS.
+        # Behind a proxy that terminates TLS, only the browser knows that it speaks HTTPS.
         secure=request.headers.get("Origin", "").startswith("https:"),
     )
 
@@ -40,6 +41,8 @@ def _signed(ends: str, token: str) -> str:
 
 
 def _cookie_name(request: web.Request) -> str:
-    """A cookie belongs to a host, where each port may be another Tenon."""
+    """Names the cookie by port, because the ports of one host share cookies but may be different
+    Tenons.
+    """
     port = request.host.rpartition(":")[2]
     return f"tenon-session-{port}" if port.isascii() and port.isdigit() else "tenon-session"

@@ -1,4 +1,4 @@
-"""`sim/`: a look into the simulated cloud's own books, and faults for it to rehearse."""
+"""The `sim/` routes, which exist only on the simulated cloud."""
 
 import asyncio
 
@@ -21,6 +21,8 @@ _LARGEST_FAULT = 4096
 
 
 class SimRoutes:
+    """Lists the simulated cloud's instances, and injects faults into it."""
+
     def __init__(self, bus: Bus, clusters: Clusters) -> None:
         self._bus = bus
         self._clusters = clusters

@@ -1,4 +1,4 @@
-"""Long answers, written a piece at a time: lists and watches."""
+"""Streams lists and watches in pieces, so that a long answer never blocks the event loop."""
 
 import asyncio
 from collections import deque
@@ -34,6 +34,8 @@ _encoder = msgspec.json.Encoder()
 
 
 class _StreamedResponse:
+    """A chunked response that disconnects a client which stops reading."""
+
     def __init__(self, request: web.Request, content_type: str = "application/x-ndjson") -> None:
         headers = {"Content-Type": content_type, "X-Content-Type-Options": "nosniff"}
         self.response = web.StreamResponse(headers=headers)
@@ -52,7 +54,7 @@ class _StreamedResponse:
             if transport := self._request.transport:
                 transport.abort()  # To close it would be to wait for the client once more.
             raise ConnectionAbortedError from None
-        await asyncio.sleep(0)  # A write that need not wait would not let the loop turn.
+        await asyncio.sleep(0)  # A write that does not block would never yield to the loop.
 
     async def write_lines(self, lines: Iterable[object]) -> None:
         for piece in _pieces(lines):
@@ -71,12 +73,17 @@ async def items_response(request: web.Request, items: Iterable[object]) -> web.S
 
 
 class Watches:
+    """Serves the watches of one replica, up to `MOST_WATCHES` at a time."""
+
     def __init__(self, clusters: Clusters) -> None:
         self._clusters = clusters
         self._open = 0
 
     async def respond(self, request: web.Request, log: str, watcher: Watcher) -> web.StreamResponse:
-        """Whatever is written after the headers have been received is a line of the watch."""
+        """Serves a watch that turns each record of a log into lines.
+
+        Any change that is committed after the client has the headers is included.
+        """
         cluster = cluster_in(request)
         with self._counted():
             answer, following = _StreamedResponse(request), await self._clusters.existing(cluster)
@@ -90,7 +97,7 @@ class Watches:
     async def relay(
         self, request: web.Request, lines: AsyncGenerator[object]
     ) -> web.StreamResponse:
-        """A watch whose lines are made at its own pace, and not from each record."""
+        """Serves a watch whose lines come from a generator, at the generator's pace."""
         with self._counted():
             answer = _StreamedResponse(request)
             await answer.begin()
@@ -135,6 +142,8 @@ async def _follow(
 
 
 class _Backlog:
+    """The records that one watcher has yet to be sent. It stops growing at `LONGEST_BACKLOG`."""
+
     def __init__(self) -> None:
         self.size = 0
         self._records: deque[Record] = deque()

@@ -1,4 +1,4 @@
-"""`POST plan`: a body laid over the live cluster, planned in a worker. It changes nothing."""
+"""The `POST plan` route, which plans a body over the live cluster and changes nothing."""
 
 import asyncio
 from typing import get_args
@@ -21,6 +21,8 @@ _log = structlog.get_logger()
 
 
 class WhatIfRoutes:
+    """Queues what-if requests, and plans them one at a time in a worker process."""
+
     def __init__(self, settings: Settings, clusters: Clusters) -> None:
         self._settings = settings
         self._clusters = clusters

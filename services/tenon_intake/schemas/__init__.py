@@ -1,1 +1,1 @@
-"""The public interface as JSON Schema and OpenAPI, made from the types that it is encoded from."""
+"""Generates the JSON Schemas and the OpenAPI document from the types that Tenon encodes."""

@@ -61,7 +61,7 @@ _PARTLY_DESCRIBED = (KubernetesObject.__name__, ObjectMeta.__name__)
 
 
 class Definitions:
-    """Gives the schemas of types, and gathers the named ones that those refer to."""
+    """Generates the schemas of types, and collects the named schemas that they refer to."""
 
     def __init__(self, place: str) -> None:
         self.named: Json = {}

@@ -1,4 +1,4 @@
-"""What each route takes and answers. A test holds this table to the routes that are served."""
+"""Lists what each route takes and returns. A test checks this table against the served routes."""
 
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ Content = dict[str, Any]
 
 
 class Operation(NamedTuple):
+    """One route, as the OpenAPI document describes it."""
+
     route: str  # The method and the path.
     id: str
     summary: str
@@ -33,7 +35,7 @@ class Operation(NamedTuple):
 
 
 PARAMETERS: dict[str, tuple[Any, str]] = {
-    "cluster": (str, "A DNS label. A cluster comes into being on first use."),
+    "cluster": (str, "A DNS label. A cluster is created on first use."),
     "kind": (str, "A kind or its plural, in any letter case."),
     "name": (str, "Its name, without a namespace."),
     "file": (str, "A file's name."),
@@ -53,7 +55,10 @@ _CHOOSING = ("namespace", "labelSelector", "watch")
 def _gives(
     type_: Any, errors: dict[int, str] | None = None, *, watched: Any = None
 ) -> dict[int, tuple[str, Content]]:
-    """With `watched`, a watch's lines are of that type."""
+    """Builds a route's responses.
+
+    `watched` is the type of each line, if the route can be watched.
+    """
     content = {JSON: type_} | ({"application/x-ndjson": watched} if watched else {})
     refusals = {status: (why, {JSON: Error}) for status, why in (errors or {}).items()}
     return {200: ("Done.", content), **refusals}
@@ -104,14 +109,14 @@ OPERATIONS = [
     _in_cluster(
         "GET placements",
         "listPlacements",
-        "List or watch the latest word on each pod",
+        "List or watch each pod's placement",
         _gives(_items("PlacementList", PlacementMessage), watched=PlacementMessage),
         (*_CHOOSING, "node"),
     ),
     _in_cluster(
         "GET nodes",
         "listNodes",
-        "List or watch the latest word on each node",
+        "List or watch each node's state",
         _gives(_items("NodeList", NodeMessage), watched=NodeMessage),
         ("labelSelector", "watch"),
     ),
@@ -124,10 +129,12 @@ OPERATIONS = [
     _in_cluster(
         "GET explain/nodes/{name}",
         "explainNode",
-        "Say why a node was bought, and what keeps it",
+        "Say why a node was launched, and what blocks its disruption",
         _gives(NodeExplanation, {404: _NO_NODE}),
     ),
-    _in_cluster("GET disruptions", "listDisruptions", "List the moves under way", _gives(Moves)),
+    _in_cluster(
+        "GET disruptions", "listDisruptions", "List the disruptions in progress", _gives(Moves)
+    ),
     _in_cluster(
         "POST nodes/{name}/drain",
         "drainNode",
@@ -135,8 +142,8 @@ OPERATIONS = [
         _gives(Drain, {404: _NO_NODE, 409: "Tenon does not own the node."}),
     ),
     _in_cluster("POST pause", "pause", "Stop voluntary disruption", _gives(Pause)),
-    _in_cluster("POST resume", "resume", "Let voluntary disruption go on", _gives(Pause)),
-    _in_cluster("GET costs", "getCosts", "Read the bill's history and savings", _gives(Costs)),
+    _in_cluster("POST resume", "resume", "Resume voluntary disruption", _gives(Pause)),
+    _in_cluster("GET costs", "getCosts", "Read the cost history and savings", _gives(Costs)),
     _in_cluster(
         "GET overview",
         "getOverview",

@@ -1,4 +1,4 @@
-"""`/openapi.json` and `/schemas/`. They need no NATS."""
+"""The `/openapi.json` and `/schemas/` routes, which work without NATS."""
 
 from functools import cache, partial
 

@@ -1,4 +1,4 @@
-"""All that the worker needs of a cluster, in a form that can be sent to it."""
+"""Extracts from a view what the what-if worker process needs."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +12,12 @@ from tenon_state.view import View
 
 
 class PlanInputs(Struct):
+    """A request to plan, with a copy of the cluster that can be sent to another process.
+
+    `stored` has the manifests. `nodes`, `shapes` and `placed` add the nodes that Tenon launched and
+    the pods that it placed, which have no manifests unless the cluster is a Kubernetes one.
+    """
+
     body: bytes
     options: SolveOptions
     show_pods: bool

@@ -1,4 +1,4 @@
-"""The worker's end: it answers a `PlanInputs` with a plan, or with a shadow report."""
+"""The code that runs in the what-if worker process, which is where intake loads the solver."""
 
 from collections import Counter
 from functools import partial
@@ -23,8 +23,10 @@ from tenon_solver.report.plan_report import plan_report
 
 
 class WhatIfPlanner:
+    """Plans a copy of a cluster as `tenon plan` would, for `POST plan` and for shadow mode."""
+
     def plan(self, inputs: PlanInputs) -> tuple[int, str]:
-        """An HTTP status, and the plan as JSON or else the cause."""
+        """Returns an HTTP status, with the plan as JSON or else the error message."""
         stored = map(msgspec.json.Decoder(Manifest).decode, inputs.stored)
         running = [
             RunningPod(pod, inputs.shapes[shape], node, owner, terminating)
@@ -48,7 +50,7 @@ class WhatIfPlanner:
         return 200, msgspec.json.encode(report).decode()
 
     def shadow(self, inputs: PlanInputs) -> ShadowReport:
-        """What Tenon would do to the stored cluster."""
+        """Reports what Tenon would launch and disrupt in the stored cluster."""
         loaded = load_paths((), over=map(msgspec.json.Decoder(Manifest).decode, inputs.stored))
         snapshot = loaded.snapshot(partial(_catalog, inputs))
         if loaded.uses_default_pool:  # A real cluster has only the pools that it has.
@@ -59,7 +61,7 @@ class WhatIfPlanner:
 
 
 def _in_brief(report: PlanReport, pending_pods: int) -> ShadowReport:
-    """The report's own count of pods takes in those that would be moved."""
+    """Condenses a plan. `pending_pods` is separate because the plan's count includes moved pods."""
     summary, pods = report.summary, Counter(each.node for each in report.placements)
     disruptions = tuple(
         WouldDisrupt(e.reason, e.nodes, tuple(e.replacements), e.evictions, e.savings_per_hour)
@@ -85,7 +87,10 @@ def _in_brief(report: PlanReport, pending_pods: int) -> ShadowReport:
 
 
 def _catalog(inputs: PlanInputs, node_class: NodeClass) -> Catalog:
-    """The class's live catalog if the body leaves it alone, less the reserved instances in use."""
+    """Returns a node class's catalog, less the reserved instances that are in use.
+
+    It is the live catalog unless the request changes the class.
+    """
     offered = inputs.offered.get(node_class.name)
     if offered and node_class.launch.user_data == HIDDEN:
         launch = replace(node_class.launch, user_data=offered.node_class.launch.user_data)
