@@ -31,7 +31,7 @@ class NodeCopier:
         self._staged = staged
         self._live = live
         self.names: dict[str, str] = {}  # The name that Tenon uses for each Node.
-        self.deleting: set[str] = set()  # NodeCopier whose claims, or claimed Nodes, are deleted.
+        self.deleting: set[str] = set()  # Claims that are being deleted, or whose Nodes are.
         self._by_id: dict[tuple[str, str], str] = {}  # A name, by kind and provider ID.
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
 

@@ -9,7 +9,7 @@ from tenon_state.plans import NodeEntry, node_message
 from tenon_state.view import View
 
 
-class Machine(Struct, omit_defaults=True, rename="camel", kw_only=True):
+class NodeOffering(Struct, omit_defaults=True, rename="camel", kw_only=True):
     """The pool, instance type, zone, capacity type and price of a node."""
 
     node_pool: str | None = None
@@ -20,9 +20,9 @@ class Machine(Struct, omit_defaults=True, rename="camel", kw_only=True):
     price_note: str | None = None
 
 
-def machine_fields(view: View, entry: NodeEntry) -> dict[str, Any]:
+def offering_fields(view: View, entry: NodeEntry) -> dict[str, Any]:
     node = node_message(entry)
-    fields = {name: getattr(node, name) for name in Machine.__struct_fields__}
+    fields = {name: getattr(node, name) for name in NodeOffering.__struct_fields__}
     return fields | {"price_note": price_note(view, entry)}
 
 

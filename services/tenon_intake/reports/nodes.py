@@ -1,6 +1,6 @@
 """Why a node was bought, and what keeps it: by the rules that disruption itself goes by."""
 
-from tenon_intake.reports.node_offering import Machine, machine_fields
+from tenon_intake.reports.node_offering import NodeOffering, offering_fields
 from tenon_model.labels import DO_NOT_REPAIR
 from tenon_model.messages import timestamp
 from tenon_model.text import counted
@@ -15,7 +15,7 @@ from tenon_state.plans import NodeEntry, node_message
 from tenon_state.view import View
 
 
-class NodeExplanation(Machine):
+class NodeExplanation(NodeOffering):
     """The answer to `tenon explain node`."""
 
     node: str
@@ -42,7 +42,7 @@ def explain_node(view: View, entry: NodeEntry, now: float) -> NodeExplanation:
         message=f"{blocker.message[:1].upper()}{blocker.message[1:]}.",
         until=None if blocker.until is None else timestamp(blocker.until),
         drift=guards.drift(entry) if entry.claimed_at else None,
-        **machine_fields(view, entry),
+        **offering_fields(view, entry),
     )
 
 

@@ -3,7 +3,7 @@
 For an unschedulable pod it quotes the solver.
 """
 
-from tenon_intake.reports.node_offering import Machine, machine_fields
+from tenon_intake.reports.node_offering import NodeOffering, offering_fields
 from tenon_model.messages import NodeMessage
 from tenon_model.quantity import format_resources
 from tenon_state.objects import Admission
@@ -11,7 +11,7 @@ from tenon_state.plans import NodeEntry, PodEntry, node_message
 from tenon_state.view import View
 
 
-class PodExplanation(Machine):
+class PodExplanation(NodeOffering):
     """Why a pod is on its node, or why it has none."""
 
     pod: str
@@ -42,7 +42,7 @@ def explain_pod(view: View, pod: str) -> PodExplanation:
     return PodExplanation(
         *(pod, entry.status, reason, message, requests, admission.owner),
         node=node.node,
-        **machine_fields(view, host),
+        **offering_fields(view, host),
     )
 
 
