@@ -46,7 +46,7 @@ class Drain(Struct, frozen=True):
 
 
 class SimInstance(Struct, frozen=True, gc=False, rename="camel"):
-    """An instance, as the simulated cloud's own books have it."""
+    """An instance, as the simulated cloud has recorded it."""
 
     id: str
     node_claim: str
@@ -57,5 +57,7 @@ class SimInstance(Struct, frozen=True, gc=False, rename="camel"):
 
 
 class WatchEvent(Struct, Generic[T], frozen=True, gc=False):
+    """One line of a watch, in the form that Kubernetes uses."""
+
     type: Literal["ADDED", "MODIFIED", "DELETED"]
     object: T

@@ -10,11 +10,15 @@ from tenon_model.quantity import Resources
 
 
 class Zone(Struct, frozen=True, gc=False, omit_defaults=True):
+    """An availability zone."""
+
     name: str
     id: str | None = None
 
 
 class Offering(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
+    """An instance type in one zone and of one capacity type, with its price."""
+
     zone: str
     capacity_type: str
     price: float  # Dollars an hour.
@@ -29,6 +33,8 @@ def instances_left(reservation: str, count: int, in_use: Mapping[str, int]) -> i
 
 
 class InstanceType(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
+    """A kind of machine: its labels, its resources and its offerings."""
+
     name: str
     capacity: Resources
     allocatable: Resources
@@ -39,6 +45,8 @@ class InstanceType(Struct, frozen=True, gc=False, omit_defaults=True, rename="ca
 
 
 class Catalog(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
+    """Every instance type that one node class can launch in a region."""
+
     region: str
     zones: tuple[Zone, ...]
     instance_types: tuple[InstanceType, ...]

@@ -23,6 +23,8 @@ class SecurityGroup(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Image(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A machine image (AMI) that a node class selects."""
+
     id: str
     arch: str
     name: str = ""
@@ -49,6 +51,8 @@ class ControlPlane(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Condition(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One condition of a node class's status."""
+
     type: str  # As Karpenter names it, such as `SubnetsReady`.
     holds: bool = True
     reason: str = ""
@@ -56,6 +60,8 @@ class Condition(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class ClassStatus(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What the selectors of a node class resolve to, and whether it can launch."""
+
     subnets: tuple[Subnet, ...] = ()
     security_groups: tuple[SecurityGroup, ...] = ()
     images: tuple[Image, ...] = ()  # Best first.

@@ -1,4 +1,4 @@
-"""How a node may come to differ from its pool. `class_status.py` does the same for its class."""
+"""Compares a node with its pool. `tenon_policy.drift` adds the comparison with its node class."""
 
 from tenon_model.node import Node
 from tenon_model.pool import NodePool

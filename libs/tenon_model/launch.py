@@ -59,6 +59,8 @@ class LaunchRequest(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Instance(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A machine that the cloud runs for a claim."""
+
     id: str
     provider_id: str
     claim: str  # Tagged at launch.
@@ -69,4 +71,4 @@ class Instance(Struct, frozen=True, gc=False, omit_defaults=True):
     state: Literal["pending", "running", "terminated"] = "pending"
     reservation_id: str | None = None
     origin: Origin = Origin()
-    impaired: bool = False  # The cloud itself has given it up for broken.
+    impaired: bool = False  # The cloud itself reports it as broken.

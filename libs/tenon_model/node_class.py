@@ -22,6 +22,8 @@ class Threshold(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Kubelet(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A node class's `spec.kubelet`."""
+
     max_pods: int | None = None
     pods_per_core: int | None = None
     kube_reserved: Resources = {}
@@ -37,6 +39,8 @@ class Kubelet(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class BlockDevice(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One of a node class's `blockDeviceMappings`."""
+
     device_name: str = ""
     volume_size: int | None = None  # In thousandths of a byte.
     root_volume: bool = False  # The kubelet's folder is on this volume.
@@ -51,6 +55,8 @@ class BlockDevice(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Reservation(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A capacity reservation."""
+
     id: str
     instance_type: str
     zone: str
@@ -75,6 +81,8 @@ class Term(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Selectors(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A node class's selector terms."""
+
     subnets: tuple[Term, ...] = ()
     security_groups: tuple[Term, ...] = ()
     images: tuple[Term, ...] = ()
@@ -103,6 +111,8 @@ class LaunchSettings(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class NodeClass(Struct, frozen=True, gc=False, omit_defaults=True):
+    """An EC2NodeClass."""
+
     name: str
     ami_family: AmiFamily = "AL2023"
     kubelet: Kubelet = Kubelet()

@@ -15,7 +15,7 @@ NoticeKind = Literal[
 
 
 class Notice(Struct, frozen=True, gc=False, omit_defaults=True):
-    """It may come more than once, and may be about an instance that is not the cluster's."""
+    """A message from the cloud. It may be repeated, or be about another cluster's instance."""
 
     kind: NoticeKind
     instance_id: str

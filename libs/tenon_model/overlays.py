@@ -24,7 +24,7 @@ def by_precedence(overlays: Iterable[NodeOverlay]) -> list[NodeOverlay]:
 
 
 def overlaid_price(matching: Sequence[NodeOverlay], price: float) -> float:
-    """Only the first overlay that speaks of price applies."""
+    """The price after overlays. Only the first overlay that sets or adjusts a price applies."""
     for overlay in matching:
         if overlay.price is not None:
             return overlay.price

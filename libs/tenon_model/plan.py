@@ -12,6 +12,8 @@ PreferencePolicy = Literal["Respect", "Ignore"]
 
 
 class SolveOptions(Struct, frozen=True, kw_only=True):
+    """The settings of one solve."""
+
     effort: Effort = "normal"
     min_values_policy: MinValuesPolicy = "Strict"
     preference_policy: PreferencePolicy = "Respect"
@@ -22,11 +24,15 @@ class SolveOptions(Struct, frozen=True, kw_only=True):
 
 
 class Placement(Struct, frozen=True, gc=False):
+    """A pod, and the node or claim that it is planned for."""
+
     pod: str
     node: str
 
 
 class Unschedulable(Struct, frozen=True, gc=False):
+    """A pod that has no place, and why."""
+
     pod: str
     reason: str
     message: str
@@ -41,6 +47,8 @@ class Rejection(Struct, frozen=True, gc=False):
 
 
 class Event(Struct, frozen=True, gc=False):
+    """Something about an object that an operator may want to know of."""
+
     kind: str
     name: str
     reason: str
@@ -48,6 +56,8 @@ class Event(Struct, frozen=True, gc=False):
 
 
 class Plan(Struct, frozen=True):
+    """The nodes to launch, and the place of each pending pod."""
+
     claims: list[NodeClaim]
     placements: list[Placement]  # In an order in which they can be bound one at a time.
     unschedulable: list[Unschedulable]

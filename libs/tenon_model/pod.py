@@ -18,6 +18,8 @@ NodeChoice = tuple[Requirements, ...]
 
 
 class HostPort(Struct, frozen=True, gc=False, omit_defaults=True, order=True):
+    """A port that a pod takes on its node."""
+
     number: int
     protocol: str = "TCP"
     address: str = ANY_ADDRESS
@@ -41,11 +43,15 @@ class PodSet(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True)
 
 
 class AffinityTerm(Struct, frozen=True, gc=False, cache_hash=True):
+    """A pod affinity or anti-affinity term: which pods, within which topology key."""
+
     pods: PodSet
     key: str
 
 
 class Spread(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=True):
+    """A topology spread constraint."""
+
     pods: PodSet
     key: str
     max_skew: int
@@ -135,6 +141,8 @@ class RunningPod(Struct, frozen=True, gc=False):
 
 
 class DaemonSet(Struct, frozen=True, gc=False):
+    """A DaemonSet, as the pod that it runs on each node."""
+
     name: str  # `namespace/name`.
     shape: PodShape
 

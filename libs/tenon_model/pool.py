@@ -17,6 +17,8 @@ ConsolidationPolicy = Literal["WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced
 
 
 class NodeBudget(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One of a NodePool's disruption budgets."""
+
     nodes: str = "10%"  # A count or a percentage.
     reasons: tuple[str, ...] = ()  # Empty means every reason.
     schedule: str | None = None  # A cron expression, in UTC.
@@ -24,6 +26,8 @@ class NodeBudget(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class NodePool(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A NodePool: which nodes may be launched, up to what limits, and when they are disrupted."""
+
     name: str
     requirements: Requirements = ()  # Combined: one for each key.
     labels: Labels = {}

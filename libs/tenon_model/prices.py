@@ -1,4 +1,4 @@
-"""What a node that exists costs. A service may import this: it does not load numpy."""
+"""What a node that exists costs."""
 
 from tenon_model import labels
 from tenon_model.node import Node
@@ -22,7 +22,7 @@ class Prices:
         return self.pools.get(node.labels.get(labels.POOL, ""))
 
     def of(self, node: Node) -> float | None:
-        """None if the node has no pool, or its pool's catalog does not list it."""
+        """Dollars an hour. None if the node has no pool, or its pool's catalog lacks it."""
         pool, known = self.pool_of(node), node.labels
         kinds = self._kinds.get(pool.node_class, {}) if pool else {}
         kind = kinds.get(known.get(labels.INSTANCE_TYPE, ""))

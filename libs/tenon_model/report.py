@@ -11,6 +11,8 @@ Quantities = dict[str, str]
 
 
 class ClaimReport(Struct, rename="camel", gc=False):
+    """A node that the plan would launch."""
+
     name: str
     node_pool: str
     instance_type: str
@@ -40,6 +42,8 @@ class PodReport(Struct, gc=False):
 
 
 class DisruptionReport(Struct, rename="camel", gc=False):
+    """A move that disruption would make."""
+
     reason: str
     nodes: tuple[str, ...]
     replacements: list[str]
@@ -48,12 +52,16 @@ class DisruptionReport(Struct, rename="camel", gc=False):
 
 
 class Kept(Struct, gc=False):
+    """A node that disruption would keep, and why."""
+
     node: str
     reason: str
     message: str
 
 
 class Summary(Struct, rename="camel"):
+    """The plan's totals. Prices are in dollars an hour."""
+
     pods: int
     placed: int
     nodes: int
@@ -94,6 +102,8 @@ class Change(Struct, rename="camel"):
 
 
 class PlanReport(Struct, rename="camel"):
+    """A whole plan."""
+
     node_claims: list[ClaimReport]
     placements: list[Placement]
     unschedulable: list[Unschedulable]

@@ -8,6 +8,8 @@ from tenon_model.messages import DisruptionMessage, EventMessage, Message
 
 
 class WouldLaunch(Struct, frozen=True, gc=False, rename="camel"):
+    """A node that active mode would launch."""
+
     name: str
     node_pool: str
     instance_type: str
@@ -18,6 +20,8 @@ class WouldLaunch(Struct, frozen=True, gc=False, rename="camel"):
 
 
 class WouldDisrupt(Struct, frozen=True, gc=False, rename="camel"):
+    """A move that active mode would make."""
+
     reason: str
     nodes: tuple[str, ...]
     replacements: tuple[str, ...]

@@ -49,6 +49,8 @@ class Move(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class MoveStepped(Record, frozen=True):
+    """A move has entered a phase."""
+
     move: Move
 
 
@@ -59,6 +61,8 @@ class NodesKept(Record, frozen=True, tag="Weighed"):
 
 
 class Billed(Record, frozen=True):
+    """The cluster's price, or the lower bound under it, has changed."""
+
     bill: Bill
 
 
@@ -82,6 +86,8 @@ DisruptionRecord = MoveStepped | NodesKept | Billed | HistoryKept | Noticed
 
 
 class Disruptions(Slice[DisruptionRecord]):
+    """The moves under way, why nodes are kept, and the history of moves and bills."""
+
     log = "disruptions"
     record_type = DisruptionRecord
     newsworthy = (MoveStepped, Noticed)

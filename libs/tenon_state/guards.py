@@ -106,7 +106,7 @@ class Guards:
         return timers.NodeHistory(
             changed_at=self._changed_at(entry),
             expects_pods=name in plans.slots or any(each.status == "Planned" for each in pods),
-            backs_off_until=entry.rests_until,
+            backs_off_until=entry.backs_off_until,
             settles_until=self._settles_until(entry),
         )
 

@@ -32,12 +32,14 @@ class Launch(Record, frozen=True):
         return self.phase in ("Terminated", "Failed")
 
     @property
-    def is_given_up(self) -> bool:
-        """Whether it is to be `Failed`, for its `reason`, once its instance has been ended."""
+    def is_abandoned(self) -> bool:
+        """Whether it is to be `Failed`, for its `reason`, once its instance is terminated."""
         return self.phase == "Launched" and bool(self.reason)
 
 
 class LaunchesForgotten(Record, frozen=True):
+    """These claims have ended, and the launcher no longer tracks them."""
+
     claims: list[str]
 
 
@@ -50,10 +52,14 @@ class PodsHandled(Record, frozen=True):
 
 
 class HandlingSettled(Record, frozen=True):
+    """The scheduler has recorded a `PodsHandled`, which can be dropped."""
+
     id: str
 
 
 class SoldOut(Record, frozen=True):
+    """The cloud had no capacity in these markets, so plans avoid them for a while."""
+
     markets: tuple[Market, ...]
     until: float
 
@@ -80,17 +86,19 @@ class HealthProblem(Struct, frozen=True, gc=False):
 
 
 class HealthChanged(Record, frozen=True):
+    """A claim's node has become unhealthy, or healthy again."""
+
     claim: str
     problem: HealthProblem | None = field(name="ailment")  # None once it is healthy again.
 
 
 class PoolFailures(Record, frozen=True):
-    """How many of a pool's nodes have failed in a row, and its latest rest from launching."""
+    """How many of a pool's nodes have failed in a row, and its latest back-off."""
 
     pool: str
     failures: int = 0
-    rest_seconds: float = 0.0
-    rests_until: float = 0.0
+    backoff_seconds: float = field(default=0.0, name="rest_seconds")
+    backs_off_until: float = field(default=0.0, name="rests_until")
 
 
 InstanceRecord = (
@@ -108,6 +116,8 @@ InstanceRecord = (
 
 
 class Instances(Slice[InstanceRecord]):
+    """Each launch and its health, sold-out markets, and pools that back off."""
+
     log = "instances"
     record_type = InstanceRecord
 
@@ -126,7 +136,9 @@ class Instances(Slice[InstanceRecord]):
 
     def backing_off(self, now: float) -> dict[str, float]:
         """The pools that launch nothing, and until when."""
-        return {name: e.rests_until for name, e in self.pools.items() if e.rests_until > now}
+        return {
+            name: e.backs_off_until for name, e in self.pools.items() if e.backs_off_until > now
+        }
 
     def is_failing(self, claim: str) -> bool:
         return claim in self.interruptions or claim in self.health_problems

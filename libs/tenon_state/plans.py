@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tenon_model import labels
 from tenon_model.messages import (
@@ -26,7 +26,7 @@ _MICRO = 1_000_000
 
 
 class PodEntry(Struct, frozen=True, gc=False, array_like=True):
-    """The latest word on one pod. It is stored as a row, so add new fields only at the end."""
+    """The current status and place of one pod. It is stored as a row: new fields go last."""
 
     pod: str
     uid: str
@@ -49,13 +49,13 @@ class Purpose(Struct, frozen=True, gc=False):
     """Why a node was bought: for pending pods, or for those of a move's nodes."""
 
     pods: int  # How many were meant for it.
-    nodes: int = 0  # How many the move gave up.
+    nodes: int = 0  # How many nodes the move disrupted.
     reason: str = ""  # The move's.
     is_overflow: bool = False  # For pods that a move evicted, and that then found no place.
 
 
 class NodeEntry(Struct, frozen=True, gc=False, omit_defaults=True):
-    """The latest word on one node."""
+    """The current state of one node."""
 
     node: Node
     phase: NodePhase
@@ -64,13 +64,15 @@ class NodeEntry(Struct, frozen=True, gc=False, omit_defaults=True):
     claimed_at: int = 0  # The revision of the plan that asked for it; 0 if Tenon did not.
     claim: NodeClaim | None = None  # Kept until the launch says what the node really is.
     price: float | None = None
-    move: str = ""  # The disruption move that it is being given up for.
+    move: str = ""  # The disruption move that is disrupting it.
     reason: str = ""
     message: str = ""
     lifetime: Lifetime | None = None  # Set if Tenon claimed it.
     bought_for: Purpose | None = None
-    rests_until: float = 0.0  # After a rollback, no move takes it by choice before then.
-    has_namesake: bool = False  # While a Node of its name is stored, its end is not forgotten.
+    # After a rollback, no voluntary move takes it before then.
+    backs_off_until: float = field(default=0.0, name="rests_until")
+    # A user has sent a Node of its name. Its end is remembered, or that Node would bring it back.
+    has_sent_node: bool = field(default=False, name="has_namesake")
 
     @property
     def pool(self) -> str | None:
@@ -91,6 +93,8 @@ class Slot(Struct, frozen=True, gc=False):
 
 
 class PodsChanged(Record, frozen=True):
+    """These pods have a new status or place."""
+
     pods: list[PodEntry]  # Planned pods come in an order in which they can be bound.
 
 
@@ -101,7 +105,7 @@ class NodeChanged(Record, frozen=True):
 
 
 class NodeAmended(Record, frozen=True):
-    """The node changed within its phase, which is no news."""
+    """The node changed within its phase, which is not published."""
 
     entry: NodeEntry
 
@@ -114,12 +118,16 @@ class SlotsHeld(Record, frozen=True):
 
 
 class MoveDecided(Record, frozen=True):
+    """The scheduler's answer to a proposed move."""
+
     move: str
     nodes: tuple[str, ...]
     refusal: str = ""  # Empty if the move is committed.
 
 
 class MoveForgotten(Record, frozen=True):
+    """A move has ended, and its decision can be dropped."""
+
     move: str
 
 
@@ -142,6 +150,8 @@ PlanRecord = (
 
 
 class Plans(Slice[PlanRecord]):
+    """Where each pod is, the phase of each node, and indexes over both."""
+
     log = "plans"
     record_type = PlanRecord
     newsworthy = (PodsChanged, NodeChanged, Noticed)
@@ -159,7 +169,9 @@ class Plans(Slice[PlanRecord]):
         self.last_pod_event: dict[str, float] = {}
         self.drawn: Counter[str] = Counter()  # Live nodes by capacity reservation.
         self.serving: Counter[str | None] = Counter()  # Nodes that have been ready, by pool.
-        self.leaving: Counter[str | None] = Counter()  # Those of them that are being given up.
+        self.leaving: Counter[str | None] = (
+            Counter()
+        )  # Those of them that are disrupted or unhealthy.
         self.touched: set[str] = set()  # The nodes that the latest commit changed or loaded.
         self._microdollars = 0
 
@@ -210,7 +222,7 @@ class Plans(Slice[PlanRecord]):
             if before.node in self.nodes:
                 self.last_pod_event[before.node] = entry.time
         elif before is not None:
-            self._unfile_homeless(before)
+            self._unindex_unplaced(before)
         if entry.holds_room:
             self.pods_on.setdefault(entry.node, {})[entry.pod] = entry
             self.last_pod_event[entry.node] = entry.time
@@ -222,7 +234,7 @@ class Plans(Slice[PlanRecord]):
         if entry.status != "Removed":
             self.pods[entry.pod] = entry
 
-    def _unfile_homeless(self, entry: PodEntry) -> None:
+    def _unindex_unplaced(self, entry: PodEntry) -> None:
         self.unschedulable.pop(entry.pod, None)
         if entry.status == "Evicted":
             del self.evicted_from[entry.node][entry.pod]
@@ -242,7 +254,7 @@ class Plans(Slice[PlanRecord]):
         for by_node in (self.nodes, self.slots, self.last_pod_event):
             by_node.pop(name, None)
         self.ended[name] = entry
-        forgettable = (n for n, e in self.ended.items() if not e.has_namesake)
+        forgettable = (n for n, e in self.ended.items() if not e.has_sent_node)
         for oldest in list(islice(forgettable, max(0, len(self.ended) - _ENDED_KEPT))):
             del self.ended[oldest]
 

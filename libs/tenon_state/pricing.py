@@ -6,6 +6,8 @@ from tenon_state.view import View
 
 
 class Pricing:
+    """Prices a view's nodes, following its catalogs as they change."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self._version = view.setup_version

@@ -18,12 +18,12 @@ from tenon_state.plans import NodeEntry, Plans, PodEntry
 from tenon_state.slice import Slice
 
 STALE_SECONDS = 20.0
-"""A copy of an API server that has not been vouched for in this long is no basis for a decision."""
+"""Nothing is decided from a copy of an API server that was last seen current this long ago."""
 
 
 @dataclass(frozen=True)
 class View:
-    """A slice whose log a service does not follow stays empty."""
+    """One slice for each of a cluster's logs. A slice whose log is not followed stays empty."""
 
     objects: Objects = field(default_factory=Objects)
     offerings: Offerings = field(default_factory=Offerings)
@@ -50,7 +50,7 @@ class View:
         return not self.capabilities.owns_objects or now < self.objects.synced.time + STALE_SECONDS
 
     def may_act(self, now: float) -> bool:
-        """Whether nodes may be bought or given up. Under Kubernetes it needs `instances`."""
+        """Whether nodes may be launched or disrupted. Under Kubernetes it needs `instances`."""
         if not self.capabilities.shares_nodes:
             return True
         is_active = self.objects.synced.mode == "active"
@@ -94,7 +94,7 @@ class View:
         )
 
     def must_close(self, entry: NodeEntry) -> bool:
-        """Whether the node is being given up, taken back by the cloud, or unhealthy."""
+        """Whether the node is being disrupted, taken back by the cloud, or unhealthy."""
         return bool(entry.move) or self.instances.is_failing(entry.node.name)
 
     def lifetime(self, entry: NodeEntry) -> Lifetime:

@@ -23,7 +23,7 @@ _log = structlog.get_logger()
 
 
 class Biller:
-    """One for all clusters. Its worker is not the planner's, so that no move waits for a bound."""
+    """Logs the bills of all clusters. It has a worker of its own, so no move waits for a bound."""
 
     def __init__(self) -> None:
         self._worker = Worker(bounder, stops_when_idle=True)

@@ -1,4 +1,4 @@
-"""The worker's end of `Biller`."""
+"""What runs in the worker process of `Biller`."""
 
 import os
 from time import process_time
@@ -9,11 +9,13 @@ from tenon_solver.consolidation.fleet_bound import fleet_lower_bound
 
 
 class Bounder:
+    """Proves a lower bound on a cluster's price, in a worker process."""
+
     def __init__(self) -> None:
         os.nice(10)  # Nothing waits for a bound, so it gives way to whatever places pods.
 
     def bound(self, whole: Changes) -> tuple[float, float]:
-        """The floor under a whole cluster's bill, and the seconds of CPU that it took."""
+        """The lower bound on a whole cluster's bill, and the seconds of CPU that it took."""
         began, mirrored = process_time(), MirroredCluster()
         mirrored.update(whole)
         return float(fleet_lower_bound(mirrored.cluster)), process_time() - began

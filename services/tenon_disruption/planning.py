@@ -1,4 +1,4 @@
-"""Disruption's line to the solver, which runs in a worker process with a cluster of its own.
+"""Disruption's connection to the solver, which runs in a worker process with a cluster of its own.
 
 The worker starts when a move first needs it, and hears of changes only when it is asked something.
 """
@@ -51,7 +51,7 @@ class MovePlanner:
         return seconds
 
     async def update(self) -> None:
-        """Must come between choosing nodes and asking about them, with no wait before it."""
+        """Sends the worker what has changed. Call it right after choosing the nodes."""
         self.position = self._term.view.plans.position
         if (changes := self._mirror.changes(time())) != Changes():
             self.version += 1

@@ -32,6 +32,8 @@ _log = structlog.get_logger()
 
 
 class DisruptionService(Service):
+    """Proposes moves, steps them through their phases, and logs the cluster's bill."""
+
     name = "disruption"
     writes = "disruptions"
     reads = ("objects", "offerings", "plans", "instances")
@@ -90,8 +92,11 @@ async def _record(term: Term[DisruptionRecord], steps: list[Move]) -> None:
 
 
 class _Proposals:
-    """A survey follows a change or a timer, so a steady cluster costs nothing. A survey or a search
-    that leads to no move is followed by a rest, so a busy one costs about a tenth of a core."""
+    """The loop that proposes moves.
+
+    It surveys the nodes only after a change or a timer, so a steady cluster costs nothing. It
+    pauses after a survey or a search that finds no move, so a busy one costs a tenth of a core.
+    """
 
     def __init__(self, term: Term[DisruptionRecord], planner: MovePlanner) -> None:
         self._term = term
@@ -100,8 +105,8 @@ class _Proposals:
         self._proposer = Proposer(term, planner)
         self._alarm = term.alarm(*view.slices())
         self._survey_at = 0.0
-        self._surveys_rest_until = 0.0
-        self._searches_rest_until = 0.0
+        self._surveys_paused_until = 0.0
+        self._searches_paused_until = 0.0
         self._unrepaired: set[str] = set()
         for each in view.slices():
             term.listen(each, self._notice)
@@ -119,13 +124,13 @@ class _Proposals:
                 continue
             found = pressing(view, now)
             move = await self._proposer.forced(found)
-            if move is None and max(self._survey_at, self._surveys_rest_until) <= now:
+            if move is None and max(self._survey_at, self._surveys_paused_until) <= now:
                 move = await self._look()
             if move:
                 await self._propose(move)
             await self._report_stopped_repairs()
             await self._report_waits()
-            wake_at = min(found.changes_at, max(self._survey_at, self._surveys_rest_until))
+            wake_at = min(found.changes_at, max(self._survey_at, self._surveys_paused_until))
 
     async def _look(self) -> Move | None:
         now, proposer = time(), self._proposer
@@ -134,17 +139,17 @@ class _Proposals:
         if move := await proposer.forced(found) or proposer.empty(found):
             return move
         self._survey_at = min(self._survey_at, found.changes_at)
-        self._surveys_rest_until = _rested_after(surveyed)
+        self._surveys_paused_until = _end_of_pause(surveyed)
         if not (found.needs_the_solver and self._view.has_catalogs()):
             return None
-        if now >= self._searches_rest_until:
+        if now >= self._searches_paused_until:
             if move := await proposer.replacing(found):
                 return move
-            self._rest_from_searches()
+            self._pause_searches()
             await self._term.commit(proposer.verdicts())
             if not proposer.has_more_to_examine:
                 return None
-        self._survey_at = min(self._survey_at, self._searches_rest_until)
+        self._survey_at = min(self._survey_at, self._searches_paused_until)
         return None
 
     async def _propose(self, move: Move) -> None:
@@ -157,11 +162,11 @@ class _Proposals:
         if move.id in moves:
             self._planner.take_seconds()
         else:
-            self._rest_from_searches()
+            self._pause_searches()
             await asyncio.sleep(_SEARCH_THROTTLE.shortest)
 
-    def _rest_from_searches(self) -> None:
-        self._searches_rest_until = _rested_after(self._planner.take_seconds())
+    def _pause_searches(self) -> None:
+        self._searches_paused_until = _end_of_pause(self._planner.take_seconds())
 
     async def _report_waits(self) -> None:
         if events := self._proposer.waiting.take_events():
@@ -178,5 +183,5 @@ class _Proposals:
         )
 
 
-def _rested_after(seconds_worked: float) -> float:
+def _end_of_pause(seconds_worked: float) -> float:
     return time() + _SEARCH_THROTTLE.pause_after(seconds_worked)

@@ -56,7 +56,7 @@ class ReplacementWaits:
             is_due = now >= self.patience_ends([name])
             if reason == "PoolDeleted":
                 # Its pods may have no pool left, so it waits only after a replacement has failed.
-                can_finish, is_due = True, is_due or entry.rests_until <= self._since[name]
+                can_finish, is_due = True, is_due or entry.backs_off_until <= self._since[name]
             else:
                 can_finish = self._can_finish(entry, budgets, now)
             if is_due and can_finish:

@@ -152,7 +152,7 @@ class Machines:
                 for name in self._starting
                 if name in launches and launches[name].phase == "Launched"
             }
-            if failing := sorted(name for name in self._starting if launches[name].is_given_up):
+            if failing := sorted(name for name in self._starting if launches[name].is_abandoned):
                 self._starting.difference_update(failing)
                 group.create_task(self._fail([launches[name] for name in failing]))
             self._alive_at = {n: at for n, at in self._alive_at.items() if n in self._starting}

@@ -46,10 +46,10 @@ class Strikes:
 
     def _failed(self, before: PoolFailures, launch: Launch, now: float) -> Iterator[InstanceRecord]:
         pool, failures = before.pool, before.failures + 1
-        if failures <= _FAILURES_TOLERATED or now < before.rests_until:
+        if failures <= _FAILURES_TOLERATED or now < before.backs_off_until:
             yield self._keep(replace(before, failures=failures))
             return
-        seconds = _BACKOFF.after(before.rest_seconds)
+        seconds = _BACKOFF.after(before.backoff_seconds)
         yield self._keep(PoolFailures(pool, failures, seconds, now + seconds))
         message = (
             f"{failures} of its nodes have failed in a row, so it launches nothing for "

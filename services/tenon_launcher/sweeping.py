@@ -53,7 +53,7 @@ def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Fi
         elif launch.instance_id and launch.instance_id not in ids and launch.time < complete_until:
             entry = view.plans.nodes.get(launch.claim)
             is_drained = entry and entry.phase == "Draining" and view.is_empty(launch.claim)
-            if not (is_drained or launch.is_given_up):
+            if not (is_drained or launch.is_abandoned):
                 findings.vanished.append(launch)
     return findings
 

@@ -173,7 +173,7 @@ def forget_an_ended_move(view: View, now: float) -> list[PlanRecord]:
     return [
         MoveForgotten(decision.move),
         *(
-            _with_move(view, replace(each, rests_until=now + ROLLBACK_BACKOFF_SECONDS), "")
+            _with_move(view, replace(each, backs_off_until=now + ROLLBACK_BACKOFF_SECONDS), "")
             for each in remaining
         ),
         *slots.cut_short(

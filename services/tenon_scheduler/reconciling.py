@@ -39,7 +39,7 @@ class Reconciler:
         # A new leader cannot know what the last one missed, so it looks at everything once.
         self._pods = dict.fromkeys([*view.objects.pods, *view.plans.pods])
         given = (name for kind in _NODE_KINDS for name in view.objects.stored.get(kind, ()))
-        remembered = (name for name, each in view.plans.ended.items() if each.has_namesake)
+        remembered = (name for name, each in view.plans.ended.items() if each.has_sent_node)
         self._nodes = dict.fromkeys([*view.plans.nodes, *given, *remembered])
         self._handled = list(view.instances.handled.values())
         for each in (view.objects, view.instances, view.disruptions):

@@ -22,8 +22,8 @@ def node_step(view: View, name: str, stamp: Stamp) -> NodeStep | None:
     entry, launch = view.plans.nodes.get(name), view.instances.launches.get(name)
     if entry is None and (ended := view.plans.ended.get(name)) and ended.claimed_at:
         # A Node that was sent to annotate one of Tenon's must not outlive it as a node of its own.
-        was_deleted = ended.has_namesake and stored_node(view, name) is None
-        return NodeAmended(replace(ended, has_namesake=False)) if was_deleted else None
+        was_deleted = ended.has_sent_node and stored_node(view, name) is None
+        return NodeAmended(replace(ended, has_sent_node=False)) if was_deleted else None
     if entry is None or not entry.claimed_at:
         return unmanaged_node_step(view, name, entry, stamp)
     if step := phase_step(view, entry, launch, stamp):
@@ -44,7 +44,7 @@ def _with_annotations(view: View, entry: NodeEntry, launch: Launch | None) -> No
         do_not_disrupt=any(each and each.do_not_disrupt for each in sources),
         do_not_repair=any(each and each.do_not_repair for each in sources),
     )
-    return replace(entry, node=node, has_namesake=sent is not None)
+    return replace(entry, node=node, has_sent_node=sent is not None)
 
 
 def pinned_pod_step(

@@ -57,7 +57,7 @@ def test_a_move_that_is_rolled_back_opens_its_nodes_again():
     propose(view, "move", "a", phase="RolledBack")
     commit(view.plans, *arbiter.forget_an_ended_move(view, 0.0))
     assert view.plans.nodes["a"] == replace(
-        node_entry("a"), rests_until=arbiter.ROLLBACK_BACKOFF_SECONDS
+        node_entry("a"), backs_off_until=arbiter.ROLLBACK_BACKOFF_SECONDS
     )
     assert view.plans.decisions == {}
 
