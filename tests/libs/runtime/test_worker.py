@@ -107,9 +107,9 @@ def packages_loaded_by(*modules):
     return {name.partition(".")[0] for name in loaded.split()}
 
 
-def test_no_service_loads_numpy_or_the_lp_solver_into_its_own_process():
+def test_no_service_loads_numpy_or_the_solver_into_its_own_process():
     packages = packages_loaded_by(*(f"tenon_{name}.service" for name in SERVICES))
-    assert packages.isdisjoint({"numpy", "highspy"})
+    assert packages.isdisjoint({"numpy", "highspy", "tenon_solver"})
 
 
 def test_a_worker_process_finds_its_factory_without_loading_the_service():
