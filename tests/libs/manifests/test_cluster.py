@@ -8,7 +8,7 @@ from tenon_manifests.errors import TooLarge
 from tenon_manifests.load import load_bytes
 from tenon_manifests.reader import read_event
 from tenon_model.labels import INITIALIZED, POOL
-from tenon_model.node import Node
+from tenon_model.node import Lifetime, Node
 from tenon_model.pod import PodBudget, PodSet, RunningPod
 from tenon_model.requirement import Requirement
 from tenon_model.taint import Taint
@@ -185,6 +185,7 @@ def test_a_claim_with_no_node_is_capacity_on_its_way():
         allocatable={"cpu": 1000},
         initialized=False,
         daemons_due=True,
+        lifetime=Lifetime(expire_after=720 * 3600, grace_period=None),
     )
 
 
