@@ -1,0 +1,188 @@
+"""The closed-loop bill, on a simulated Kubernetes control plane and a virtual clock.
+
+    python -m tests.benchmarks.loop [--seed N ...] [--bind MODE] [--pods N] [--steady MINUTES]
+        [--topology-labels] [--timeline] [--set NAME=VALUE ...]
+
+It deploys the `services` workload, scales it up and down and rolls it for eight minutes, and then
+waits for the fleet to settle. Dollars are those of the eight minutes, and the other figures include
+the wait. With `--steady`, the run goes on until that long after the last change of load, and
+`late_moves` counts the moves that began more than ten minutes after that change.
+"""
+
+import argparse
+import asyncio
+import copy
+import gc
+import json
+import logging
+import os
+import sys
+from contextlib import suppress
+from random import Random
+from statistics import fmean
+from time import process_time
+from typing import NamedTuple
+
+import structlog
+
+from tests.benchmarks.workloads import generate
+from tests.simulation.kubernetes.objects import name_of
+from tests.simulation.kubernetes.world import KubernetesWorld
+from tests.support import clock
+
+PODS = 400
+_START_SECONDS = 10  # For Tenon to read the pool and its catalog.
+_LATE_SECONDS = 600
+
+
+class Phase(NamedTuple):
+    name: str
+    seconds: int
+    deployments: list
+
+
+class Run(NamedTuple):
+    figures: dict
+    timeline: list  # Seconds since the first phase began, and a line of text.
+
+
+def scenario(seed, pods=PODS):
+    """The objects that never change, and the phases."""
+    rng = Random(f"closed-loop/{seed}")
+    pool, *objects = generate("services", seed, pods)
+    pool["spec"]["disruption"]["consolidateAfter"] = "0s"  # The default, as is the budget of 10%.
+    daemons = [each for each in objects if each["kind"] == "DaemonSet"]
+    services = [each for each in objects if each["kind"] == "Deployment"]
+    guarded = rng.sample(services, len(services) // 3)
+    budgets = [_budget(each, rng.choice((1, "25%"))) for each in guarded]
+    rolled = {name_of(each) for each in rng.sample(services, len(services) // 3)}
+
+    def scaled(deployments, low, high):
+        copies = copy.deepcopy(deployments)
+        for each, first in zip(copies, services, strict=True):
+            replicas = first["spec"]["replicas"] * rng.uniform(low, high)
+            each["spec"]["replicas"] = max(1, round(replicas))
+        return copies
+
+    up, down, back = (scaled(services, *each) for each in ((1, 1.7), (0.3, 0.7), (0.8, 1.2)))
+    updated = copy.deepcopy(back)
+    for each in updated:
+        if name_of(each) in rolled:
+            each["spec"]["template"]["spec"]["containers"][0]["image"] = "example.com/app:2"
+    return [_node_class(), pool, *daemons, *budgets], [
+        Phase("deploy", 100, services),
+        Phase("up", 60, up),
+        Phase("down", 100, down),
+        Phase("back", 60, back),
+        Phase("roll", 60, updated),
+        Phase("trim", 100, scaled(updated, 0.55, 0.85)),
+    ]
+
+
+def _budget(service, unavailable):
+    spec = {"selector": service["spec"]["selector"], "maxUnavailable": unavailable}
+    kind = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+    return kind | {"metadata": service["metadata"], "spec": spec}
+
+
+def _node_class():
+    ours = [{"tags": {"karpenter.sh/discovery": "bench"}}]
+    spec = {
+        "role": "node",
+        "amiSelectorTerms": [{"alias": "al2023@latest"}],
+        "subnetSelectorTerms": ours,
+        "securityGroupSelectorTerms": ours,
+    }
+    kind = {"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass"}
+    return kind | {"metadata": {"name": "default"}, "spec": spec}
+
+
+async def simulate(seed, pods=PODS, steady_minutes=0, **options):
+    """Plays the scenario. `options` are those of `KubernetesWorld`."""
+    cpu_before, (fixed, phases), notes = process_time(), scenario(seed, pods), []
+    async with KubernetesWorld(seed, **options).running() as world:
+        observer, tenon = world.observer, world.tenon
+        world.apply(*fixed)
+        await asyncio.sleep(_START_SECONDS)
+        began = clock.now()
+        for phase in phases:
+            changed_at = clock.now()
+            world.apply(*phase.deployments)
+            await asyncio.sleep(phase.seconds)
+            notes.append((clock.now(), f"== end of {phase.name}: {_line(observer.figures())}"))
+        dollars = observer.figures()["dollars"]
+        is_at_rest = await world.settled()
+        settled = observer.figures()
+        figures = {
+            "dollars": dollars,
+            "final_per_hour": observer.lowest_price(60),
+            **{name: settled[name] for name in ("evictions", "launches", "nodes", "failed_pods")},
+            "pending_pod_seconds": settled["pending_pod_seconds"],
+            "still_moving": int(not is_at_rest),
+        }
+        if steady_minutes:
+            await asyncio.sleep(changed_at + 60 * steady_minutes - clock.now())
+            starts = (each.time for each in tenon.steps if each.phase == "Committed")
+            figures["late_moves"] = sum(each > changed_at + _LATE_SECONDS for each in starts)
+            figures["steady_per_hour"] = observer.lowest_price(60)
+            figures["steady_evictions"] = observer.figures()["evictions"] - settled["evictions"]
+    solver_cpu = tenon.worker_cpu_seconds.total()
+    cpu = {"cpu": process_time() - cpu_before - solver_cpu, "solver_cpu": solver_cpu}
+    price, nodes = tenon.fresh_plan([*fixed, *phases[-1].deployments])
+    figures |= {"fresh_per_hour": price, "fresh_nodes": nodes} | cpu
+    notes += ((each.time, _describe(each)) for each in tenon.steps)
+    notes += ((e.time, f"{e.what} {e.name} {e.detail}") for e in observer.history)
+    return Run(figures, sorted((time - began, text) for time, text in notes))
+
+
+def _describe(move):
+    text = f"move {move.id} {move.phase} {move.reason}"
+    if move.phase in ("Committed", "Refused"):
+        text += f" {','.join(move.nodes)} -> {','.join(move.replacements) or 'nothing'}"
+        text += f" evictions={move.evictions} saving=${move.savings_per_hour:.3f}/h"
+    return f"{text} {move.message}".rstrip()
+
+
+def _line(figures):
+    return " ".join(
+        f"{name}={round(value, 2 if value < 100 else None):g}" for name, value in figures.items()
+    )
+
+
+def _setting(text):
+    name, _, value = text.partition("=")
+    with suppress(ValueError):
+        value = json.loads(value)
+    return name.replace("-", "_"), value
+
+
+def main():
+    if "PYTHONHASHSEED" not in os.environ:  # Without it, a seed's run differs between processes.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    gc.set_threshold(50_000, 20, 100)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seed", type=int, nargs="+", action="extend")
+    parser.add_argument("--bind", choices=("planned", "scheduler"), default="planned")
+    parser.add_argument("--pods", type=int, default=PODS, help="in the first phase")
+    parser.add_argument("--steady", type=float, default=0, metavar="MINUTES")
+    parser.add_argument("--topology-labels", action="store_true", help="as from Kubernetes 1.35")
+    parser.add_argument("--timeline", action="store_true", help="print all that happened")
+    parser.add_argument(
+        "--set", type=_setting, nargs="+", action="extend", default=[], metavar="NAME=VALUE"
+    )
+    asked = parser.parse_args()
+    options = {"bind": asked.bind, "topology_labels": asked.topology_labels, **dict(asked.set)}
+    rows = []
+    for seed in asked.seed or [0]:
+        run = clock.run(simulate(seed, asked.pods, asked.steady, **options))
+        for seconds, text in run.timeline if asked.timeline else ():
+            print(f"{seconds:7.1f} {text}")
+        print(f"seed {seed}: {_line(run.figures)}", flush=True)
+        rows.append(run.figures)
+    if len(rows) > 1:
+        print(f"mean: {_line({name: fmean(each[name] for each in rows) for name in rows[0]})}")
+
+
+if __name__ == "__main__":
+    main()
