@@ -96,7 +96,6 @@ class _Builder:
                 yield self._value(self._next(), 1)
 
     def _value(self, event: Any, depth: int) -> object:
-        checkpoint()
         form = type(event)
         if form is yaml.AliasEvent:
             return self._alias(event)
@@ -110,6 +109,7 @@ class _Builder:
         elif depth > input_limits.NESTING:
             raise too_deep(self._place(event))
         else:
+            checkpoint()
             self._written += 1
             is_mapping = form is yaml.MappingStartEvent
             value = self._mapping(depth + 1) if is_mapping else self._sequence(depth + 1)
