@@ -1,0 +1,27 @@
+import pytest
+
+from tests.benchmarks.loop import scenario
+from tests.simulation.kubernetes.objects import is_ready, uid_of
+from tests.simulation.kubernetes.world import KubernetesWorld
+from tests.support import clock
+
+
+async def deploy_and_remove(bind):
+    fixed, (deploy, *_) = scenario(seed=0, pods=8)
+    async with KubernetesWorld(bind=bind).running() as world:
+        objects, observer = world.server.objects, world.observer
+        world.apply(*fixed, *deploy.deployments)
+        assert await world.settled()
+        assert (len(observer.pods), len(observer.pending)) == (8, 0)
+        running = {uid_of(each) for each in objects["pods"].values() if is_ready(each)}
+        assert observer.pods <= running
+        assert observer.price == pytest.approx(world.tenon.view.plans.committed_price)
+        world.apply(*(each | {"spec": {"replicas": 0}} for each in deploy.deployments))
+        assert await world.settled()
+        assert not any(objects[each] for each in ("nodes", "nodeclaims", "pods"))
+        return observer.history
+
+
+@pytest.mark.parametrize("bind", ["planned", "scheduler"])
+def test_nodes_come_and_go_with_their_pods_and_a_seed_repeats_its_run(bind):
+    assert clock.run(deploy_and_remove(bind)) == clock.run(deploy_and_remove(bind))
