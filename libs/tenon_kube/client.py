@@ -88,9 +88,9 @@ class Client:
     async def get(self, path: str, **query: str) -> bytes:
         return await self._send("GET", path, query)
 
-    async def create(self, path: str, body: Json, *, patient: bool = True) -> bytes:
-        """Unless `patient`, a 429 is raised at once."""
-        return await self._send("POST", path, {}, body, patient=patient)
+    async def create(self, path: str, body: Json, *, retry_throttled: bool = True) -> bytes:
+        """Unless `retry_throttled`, a 429 is raised at once."""
+        return await self._send("POST", path, {}, body, retry_throttled=retry_throttled)
 
     async def patch(self, path: str, body: Json, media: str = MERGE) -> bytes:
         return await self._send("PATCH", path, {}, body, media)
@@ -177,12 +177,14 @@ class Client:
         body: Json | None = None,
         media: str = "application/json",
         *,
-        patient: bool = True,
+        retry_throttled: bool = True,
     ) -> bytes:
         if self._read_only and method != "GET":
             raise ApiError(403, f"{method} {path}: this client only reads")
         data = None if body is None else msgspec.json.encode(body)
-        async with self._answered(method, path, query, data, media, patient=patient) as response:
+        async with self._answered(
+            method, path, query, data, media, retry_throttled=retry_throttled
+        ) as response:
             return await response.read()
 
     @asynccontextmanager
@@ -194,7 +196,7 @@ class Client:
         data: bytes | None = None,
         media: str = "",
         *,
-        patient: bool = True,
+        retry_throttled: bool = True,
         timeout: aiohttp.ClientTimeout = _TIMEOUT,  # noqa: ASYNC109
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. A 401 is tried once more, and a 429 a few times."""
@@ -221,7 +223,7 @@ class Client:
                 if response.status == 401 and not renewed and attempt < _TRIES:
                     self._credentials.refused(identity)
                     renewed = True
-                elif isinstance(refusal, Throttled) and patient and attempt < _TRIES:
+                elif isinstance(refusal, Throttled) and retry_throttled and attempt < _TRIES:
                     await asyncio.sleep(_pause(response.headers.get("Retry-After", ""), attempt))
                 elif response.status == 401:
                     raise ApiError(401, f"{self.server} does not accept the credentials")

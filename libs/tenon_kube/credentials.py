@@ -42,11 +42,11 @@ class Credentials:
         self._config = config
         self._tls = config.tls()
         self._identity: Identity | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def current(self) -> Identity:
         """Raises `BadConfig`."""
-        async with self._turn:
+        async with self._lock:
             if self._identity is None or time() >= self._identity.good_until:
                 self._identity = await self._fresh()
             return self._identity
@@ -80,17 +80,17 @@ class Credentials:
     async def _issued(self, plugin: Plugin) -> _Issued:
         name = f"the credential plugin {plugin.command}"
         try:
-            status, printed, complaints = await self._run(plugin)
+            status, stdout, stderr = await self._run(plugin)
         except TimeoutError:
             raise BadConfig(f"{name} did not finish in {_PLUGIN_SECONDS:g} seconds") from None
         except OSError as error:
             hint = " ".join(plugin.install_hint.split())
             raise BadConfig(f"{name} cannot be run: {error.strerror}. {hint}".strip()) from error
         if status:
-            complaint = " ".join(complaints.decode(errors="replace").split())[-500:]
-            raise BadConfig(f"{name} failed with status {status}: {complaint}")
+            detail = " ".join(stderr.decode(errors="replace").split())[-500:]
+            raise BadConfig(f"{name} failed with status {status}: {detail}")
         try:
-            return msgspec.json.decode(printed, type=_ExecCredential).status
+            return msgspec.json.decode(stdout, type=_ExecCredential).status
         except msgspec.DecodeError as error:
             raise BadConfig(f"{name} did not print an ExecCredential: {error}") from error
 
@@ -98,9 +98,9 @@ class Credentials:
         spec: dict[str, object] = {"interactive": False}
         if plugin.provide_cluster_info:
             spec["cluster"] = self._config.cluster
-        question = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
+        exec_info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
         variables = {each.name: each.value for each in plugin.env or ()}
-        variables["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(question).decode()
+        variables["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(exec_info).decode()
         process = await asyncio.create_subprocess_exec(
             self._config.folder / plugin.command if os.sep in plugin.command else plugin.command,
             *plugin.args or (),
@@ -110,8 +110,8 @@ class Credentials:
             env=os.environ | variables,
         )
         try:
-            printed, complaints = await asyncio.wait_for(process.communicate(), _PLUGIN_SECONDS)
+            stdout, stderr = await asyncio.wait_for(process.communicate(), _PLUGIN_SECONDS)
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
-        return process.returncode, printed, complaints
+        return process.returncode, stdout, stderr

@@ -41,7 +41,7 @@ class _Nomination(msgspec.Struct, gc=False, rename="camel"):
     nominated_node_name: str = ""
 
 
-class _Nominee(msgspec.Struct, gc=False):
+class _NominatedPod(msgspec.Struct, gc=False):
     status: _Nomination
 
 
@@ -49,7 +49,7 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
     """What the API server has validated is believed. A CRD may be laxer than Tenon's rules."""
     struct, resource = KINDS[kind].struct, resource_of(kind)
     decode = msgspec.json.Decoder(struct).decode
-    is_judged = resource.is_custom and kind != "NodeClaim"
+    needs_validation = resource.is_custom and kind != "NodeClaim"
 
     def read(text: Raw) -> Seen:
         manifest: Manifest
@@ -65,7 +65,7 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
         force_setattr(manifest, "api_version", resource.api_version)
         # Without it, a change to a field that Tenon drops is no change.
         force_setattr(manifest.metadata, "resource_version", "")
-        if is_judged and not refusal:
+        if needs_validation and not refusal:
             refusal, _ = check_object(manifest)
         return Seen(manifest, refusal, getattr(manifest, "is_pending", False) and _nominated(text))
 
@@ -73,7 +73,7 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
 
 
 def _nominated(pod: Raw) -> bool:
-    return bool(msgspec.json.decode(pod, type=_Nominee).status.nominated_node_name)
+    return bool(msgspec.json.decode(pod, type=_NominatedPod).status.nominated_node_name)
 
 
 def read_cluster(config: Config) -> list[Seen]:

@@ -14,7 +14,7 @@ from tenon_state.slice import Record
 ORDER_PATIENCE_SECONDS = 300.0  # A pod whose node is this late holds nobody else back.
 _RECHECK_SECONDS = 5.0
 
-_Marks = frozenset[tuple[str, str]]
+_LabelPairs = frozenset[tuple[str, str]]
 _ANY_POD = ("", "")
 
 
@@ -29,20 +29,20 @@ class Binder:
             for pod, entry in view.plans.pods.items()
             if entry.status == "Planned" and (pod, entry.revision) not in done
         }
-        self._worth_a_look_at = 0.0
+        self._next_check_at = 0.0
         self._alarm = term.alarm(view.plans)
-        term.listen(view.plans, self._notice)
+        term.listen(view.plans, self._on_plans)
 
-    def _notice(self, records: list[Record]) -> None:
+    def _on_plans(self, records: list[Record]) -> None:
         for record in records:
             if isinstance(record, PodsChanged):
                 for entry in record.pods:
                     if self._waiting.pop(entry.pod, None) or entry.status == "Planned":
-                        self._worth_a_look_at = 0.0
+                        self._next_check_at = 0.0
                     if entry.status == "Planned":
                         self._waiting[entry.pod] = entry
             elif isinstance(record, NodeChanged) and record.entry.phase == "Ready":
-                self._worth_a_look_at = 0.0
+                self._next_check_at = 0.0
 
     async def run(self) -> None:
         view = self._view
@@ -53,8 +53,8 @@ class Binder:
                 for batch in view.instances.handled.values()
                 if self._is_settled(batch)
             ]
-            if self._waiting and (now := time()) >= self._worth_a_look_at:
-                self._worth_a_look_at = now + _RECHECK_SECONDS
+            if self._waiting and (now := time()) >= self._next_check_at:
+                self._next_check_at = now + _RECHECK_SECONDS
                 due = bindable(self._waiting.values(), view.plans.nodes, view.objects.shapes, now)
                 records += await self._bind(due)
             await self._term.commit(records)
@@ -86,28 +86,28 @@ def bindable(
     spread of either may count the other: such rules hold only in the order that was planned.
     """
     due: list[PodEntry] = []
-    marks: dict[str, tuple[_Marks, _Marks]] = {}
-    held_shapes: set[str] = set()
-    held_are: set[tuple[str, str]] = set()
-    held_count: set[tuple[str, str]] = set()
+    labels_by_shape: dict[str, tuple[_LabelPairs, _LabelPairs]] = {}
+    late_shapes: set[str] = set()
+    late_own: set[tuple[str, str]] = set()
+    late_selected: set[tuple[str, str]] = set()
     for entry in waiting:
-        if entry.shape not in marks:
+        if entry.shape not in labels_by_shape:
             if entry.shape not in shapes:
                 continue  # The pod has been deleted.
-            marks[entry.shape] = _marks(shapes[entry.shape])
-        is_, counts = marks[entry.shape]
+            labels_by_shape[entry.shape] = _own_and_selected_labels(shapes[entry.shape])
+        own, selected = labels_by_shape[entry.shape]
         node = nodes.get(entry.node)
         is_ready = node is not None and node.phase == "Ready"
-        if is_ready and counts.isdisjoint(held_are) and is_.isdisjoint(held_count):
+        if is_ready and selected.isdisjoint(late_own) and own.isdisjoint(late_selected):
             due.append(entry)
-        elif entry.shape not in held_shapes and now < entry.time + ORDER_PATIENCE_SECONDS:
-            held_shapes.add(entry.shape)
-            held_are |= is_
-            held_count |= counts
+        elif entry.shape not in late_shapes and now < entry.time + ORDER_PATIENCE_SECONDS:
+            late_shapes.add(entry.shape)
+            late_own |= own
+            late_selected |= selected
     return due
 
 
-def _marks(shape: PodShape) -> tuple[_Marks, _Marks]:
+def _own_and_selected_labels(shape: PodShape) -> tuple[_LabelPairs, _LabelPairs]:
     """The pod's labels, and labels of which any pod that its rules count must have one."""
     counted: set[tuple[str, str]] = set()
     selectors = [term.pods.selector for term in shape.rules.affinity]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import monotonic, time
 
 from tenon_launcher.evictions import Drain, next_drain
-from tenon_launcher.instance_lifecycle import Machines
+from tenon_launcher.instance_lifecycle import InstanceLifecycle
 from tenon_model.pacing import Throttle
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
@@ -23,18 +23,18 @@ _LONGEST_SLEEP_SECONDS = 3600.0
 
 class Drainer:
     def __init__(
-        self, term: Term[InstanceRecord], orchestrator: Orchestrator, machines: Machines
+        self, term: Term[InstanceRecord], orchestrator: Orchestrator, lifecycle: InstanceLifecycle
     ) -> None:
         self._term = term
         self._view = view = term.view
         self._orchestrator = orchestrator
-        self._machines = machines
+        self._lifecycle = lifecycle
         self._draining = {name for name, e in view.plans.nodes.items() if e.phase == "Draining"}
         self._vacated: list[str] = []
         self._alarm = term.alarm(view.plans, view.objects, view.instances)
-        term.listen(view.plans, self._notice)
+        term.listen(view.plans, self._on_plans)
 
-    def _notice(self, records: list[Record]) -> None:
+    def _on_plans(self, records: list[Record]) -> None:
         for record in records:
             if isinstance(record, NodeChanged) and record.entry.phase == "Draining":
                 self._draining.add(record.entry.node.name)
@@ -59,8 +59,12 @@ class Drainer:
         view, began, now = self._view, monotonic(), time()
         evicting = view.instances.evicting()
         causes = Causes(view)
-        ends = {name: causes.deadline(view.plans.nodes[name]) for name in sorted(self._draining)}
-        drains = {name: next_drain(view, name, end, evicting, now) for name, end in ends.items()}
+        deadlines = {
+            name: causes.deadline(view.plans.nodes[name]) for name in sorted(self._draining)
+        }
+        drains = {
+            name: next_drain(view, name, end, evicting, now) for name, end in deadlines.items()
+        }
         unbound, asked = self._within_budgets(list(drains.values()))
         worked = monotonic() - began
         accepted = list(await self._orchestrator.evict(asked)) if asked else []
@@ -68,12 +72,12 @@ class Drainer:
         for name, drain in drains.items():
             if drain.delete:
                 bound = [pod for pod in drain.delete if pod.status == "Bound"]
-                await self._orchestrator.delete(bound, ends[name])
+                await self._orchestrator.delete(bound, deadlines[name])
                 evicted += drain.delete
         await self._record(evicted)
         for name in (name for name, drain in drains.items() if drain.is_done):
             self._draining.discard(name)
-            group.create_task(self._end(name))
+            group.create_task(self._terminate(name))
         if len(accepted) < len(asked):  # The API server has refused, and is not to be pestered.
             await asyncio.sleep(_RETRY_SECONDS)
             return 0.0
@@ -97,7 +101,7 @@ class Drainer:
         if pods := {entry.pod: entry.revision for entry in evicted}:
             await self._term.commit([PodsHandled(secrets.token_hex(8), "Evicted", pods)])
 
-    async def _end(self, node: str) -> None:
+    async def _terminate(self, node: str) -> None:
         """Nodes that are vacated at the same moment share one call to the cloud."""
         entry = self._view.plans.nodes.get(node)
         left = Causes(self._view).deadline(entry) - time() if entry else 0.0
@@ -107,4 +111,4 @@ class Drainer:
         self._vacated.append(node)
         await asyncio.sleep(0)
         together, self._vacated = self._vacated, []
-        await self._machines.terminate(together)
+        await self._lifecycle.terminate(together)

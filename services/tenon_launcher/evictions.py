@@ -32,19 +32,19 @@ def next_drain(
     drain = Drain(changes_at=deadline)
     residents = _to_wait_for(view, node, drain, now)
     drain.is_done = not residents or now >= deadline
-    turn = min((_tier(shape) for _, shape in residents), default=None)
+    current_tier = min((_tier(shape) for _, shape in residents), default=None)
     for pod, shape in residents:
         if _is_leaving(pod) or (pod.pod, pod.revision) in evicting:
             continue
-        last_call, protected = (
+        delete_at, protected = (
             deadline - shape.grace_seconds,
             protected_until(view.running(pod, shape)),
         )
-        if now >= last_call:
+        if now >= delete_at:
             drain.delete.append(pod)
-        elif pod.status == "Planned" or (_tier(shape) == turn and now >= protected):
+        elif pod.status == "Planned" or (_tier(shape) == current_tier and now >= protected):
             drain.evict.append((pod, shape))
-        moments = (each for each in (last_call, protected) if each > now)
+        moments = (each for each in (delete_at, protected) if each > now)
         drain.changes_at = min([drain.changes_at, *moments])
     return drain
 
@@ -53,10 +53,10 @@ def _to_wait_for(view: View, node: str, drain: Drain, now: float) -> list[Reside
     residents = []
     for pod, shape in (*view.residents(node), *view.departing(node)):
         if _is_leaving(pod):
-            given_up_at = pod.time + shape.grace_seconds + _STUCK_SECONDS
-            if now < given_up_at:
+            stuck_at = pod.time + shape.grace_seconds + _STUCK_SECONDS
+            if now < stuck_at:
                 residents.append((pod, shape))
-                drain.changes_at = min(drain.changes_at, given_up_at)
+                drain.changes_at = min(drain.changes_at, stuck_at)
         elif not _stays(view, pod, shape):
             residents.append((pod, shape))
     return residents

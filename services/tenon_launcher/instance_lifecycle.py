@@ -15,8 +15,8 @@ import structlog
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet, LaunchRefused, NoCapacity, TerminationRefused, Unavailable
-from tenon_launcher.launch_requests import Menu, menus_of
-from tenon_launcher.pool_backoff import Strikes
+from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
+from tenon_launcher.pool_backoff import PoolBackoff
 from tenon_model.catalog import Catalog
 from tenon_model.launch import Instance, LaunchRequest, Market
 from tenon_model.node import NodeClaim
@@ -37,7 +37,7 @@ T = TypeVar("T")
 _log = structlog.get_logger()
 
 
-class Machines:
+class InstanceLifecycle:
     def __init__(
         self,
         term: Term[InstanceRecord],
@@ -52,27 +52,27 @@ class Machines:
         self._touched = set(term.view.plans.nodes)
         self._launching: set[str] = set()
         self._join_seconds = join_seconds
-        self._strikes = Strikes(term.view)
+        self._backoff = PoolBackoff(term.view)
         self.terminating: set[str] = set()
-        self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._menus: tuple[int, dict[str, Menu]] = (-1, {})
+        self._concurrency = asyncio.Semaphore(_AT_ONCE)
+        self._catalogs: tuple[int, dict[str, OverlaidCatalog]] = (-1, {})
         launches = term.view.instances.launches.values()
         self._starting = {each.claim for each in launches if each.phase == "Launched"}
         self._began = time()
-        self._alive_at: dict[str, float] = {}  # When each starting node last reported Ready.
+        self._ready_at: dict[str, float] = {}  # When each starting node last reported Ready.
         self._any_starting = asyncio.Event()
         self._alarm = term.alarm(term.view.plans)
-        term.listen(term.view.plans, self._notice)
-        term.listen(term.view.instances, self._notice_launches)
+        term.listen(term.view.plans, self._on_plans)
+        term.listen(term.view.instances, self._on_instances)
 
-    def _notice_launches(self, records: list[Record]) -> None:
+    def _on_instances(self, records: list[Record]) -> None:
         """Its own, and those that are adopted while they start."""
         for record in records:
             if isinstance(record, Launch) and record.phase == "Launched":
                 self._starting.add(record.claim)
                 self._any_starting.set()
 
-    def _notice(self, _: list[Record]) -> None:
+    def _on_plans(self, _: list[Record]) -> None:
         self._touched |= self._view.plans.touched
 
     async def run(self) -> None:
@@ -94,11 +94,11 @@ class Machines:
     async def _launch(self, entry: NodeEntry) -> None:
         assert entry.claim is not None
         claim = entry.claim
-        async with self._turns:
+        async with self._concurrency:
             try:
                 request = await self._logged_request(claim)
-                await self._announce(claim)
-                instance, sold_out = await insist(lambda: self._fleet.launch(request))
+                await self._create_claim(claim)
+                instance, sold_out = await retry_until_answered(lambda: self._fleet.launch(request))
                 outcome = self._launched(claim, request, instance)
             except LaunchRefused as refusal:
                 sold_out = refusal.sold_out
@@ -108,7 +108,7 @@ class Machines:
             await self._record([outcome], sold_out)
         self._launching.discard(claim.name)
 
-    async def _announce(self, claim: NodeClaim) -> None:
+    async def _create_claim(self, claim: NodeClaim) -> None:
         try:
             await self._orchestrator.claim(claim)
         except ClaimRefused as refusal:
@@ -119,29 +119,31 @@ class Machines:
         if (launch := view.instances.launches.get(claim.name)) and launch.request:
             return launch.request
         pool = view.objects.pool(claim.node_pool)
-        menu = self._menu(pool.node_class) if pool else None
-        if pool is None or menu is None:
+        catalog = self._catalog(pool.node_class) if pool else None
+        if pool is None or catalog is None:
             raise LaunchRefused(f"the pool {claim.node_pool} or its node class is gone")
-        request = menu.request(claim, pool, view.instances.sold_out(time()), secrets.token_hex(16))
+        request = catalog.request(
+            claim, pool, view.instances.sold_out(time()), secrets.token_hex(16)
+        )
         if not request.choices:
             raise NoCapacity(())
-        request = await insist(partial(self._fleet.prepare, request))
+        request = await retry_until_answered(partial(self._fleet.prepare, request))
         await self._term.commit([Launch(claim.name, "Requested", time(), request)])
         return request
 
     def _launched(self, claim: NodeClaim, request: LaunchRequest, instance: Instance) -> Launch:
         launch = Launch(claim.name, "Launched", time(), instance_id=instance.id)
-        menu = self._menu(request.node_class) or Menu(Catalog("", (), ()), ())
+        catalog = self._catalog(request.node_class) or OverlaidCatalog(Catalog("", (), ()), ())
         try:
-            node, price = menu.launched(claim, instance)
+            node, price = catalog.launched(claim, instance)
         except LookupError as error:
             return replace(launch, reason="UnknownOffering", message=str(error))
         return replace(launch, node=node, price=price, origin=instance.origin)
 
-    def _menu(self, node_class: str) -> Menu | None:
-        if self._menus[0] != self._view.setup_version:
-            self._menus = (self._view.setup_version, menus_of(self._view.setup()))
-        return self._menus[1].get(node_class)
+    def _catalog(self, node_class: str) -> OverlaidCatalog | None:
+        if self._catalogs[0] != self._view.setup_version:
+            self._catalogs = (self._view.setup_version, overlaid_catalogs(self._view.setup()))
+        return self._catalogs[1].get(node_class)
 
     async def _await_joins(self, group: asyncio.TaskGroup) -> None:
         launches = self._view.instances.launches
@@ -155,33 +157,37 @@ class Machines:
             if failing := sorted(name for name in self._starting if launches[name].is_abandoned):
                 self._starting.difference_update(failing)
                 group.create_task(self._fail([launches[name] for name in failing]))
-            self._alive_at = {n: at for n, at in self._alive_at.items() if n in self._starting}
+            self._ready_at = {n: at for n, at in self._ready_at.items() if n in self._starting}
             if not self._starting:
                 await self._any_starting.wait()
                 continue
             await self._record(
-                await self._joins([launches[name] for name in sorted(self._starting)])
+                await self._check_joins([launches[name] for name in sorted(self._starting)])
             )
             await asyncio.sleep(self._fleet.poll_seconds)
 
-    async def _joins(self, starting: list[Launch]) -> list[Launch]:
+    async def _check_joins(self, starting: list[Launch]) -> list[Launch]:
         """Those that are ready now, and those that have run out of time."""
         asked_at, by_id = time(), {each.instance_id: each for each in starting}
         steps, health_problems = [], await self._orchestrator.health_problems()
-        for instance in await insist(partial(self._fleet.instances, list(by_id))):
+        for instance in await retry_until_answered(partial(self._fleet.instances, list(by_id))):
             launch = by_id[instance.id]
             if launch.node and await self._orchestrator.joined(launch.node, instance):
                 steps.append((launch, replace(launch, phase="Ready", time=time())))
-            elif message := self._lateness(launch, health_problems.get(launch.claim), asked_at):
+            elif message := self._why_never_joined(
+                launch, health_problems.get(launch.claim), asked_at
+            ):
                 steps.append((launch, replace(launch, reason="NeverJoined", message=message)))
         launches = self._view.instances.launches
         return [after for before, after in steps if launches.get(before.claim) is before]
 
-    def _lateness(self, launch: Launch, ailment: HealthProblem | None, now: float) -> str | None:
+    def _why_never_joined(
+        self, launch: Launch, health: HealthProblem | None, now: float
+    ) -> str | None:
         """Only a Node that is Ready and well may take as long as it likes over startup taints."""
         name, seconds = launch.claim, self._join_seconds
         if self._orchestrator.is_alive(name):
-            self._alive_at[name] = now
+            self._ready_at[name] = now
         if now < launch.time + seconds:
             return None
         entry = self._view.plans.nodes.get(name)
@@ -189,10 +195,10 @@ class Machines:
             return f"its node did not join within {seconds:g} s"
         if entry.node.do_not_repair:
             return None
-        if now >= self._alive_at.get(name, self._began) + seconds:
+        if now >= self._ready_at.get(name, self._began) + seconds:
             return f"its node registered, but has not been Ready for {seconds:g} s"
-        if ailment and now >= ailment.repair_at:
-            return f"its node never finished starting, and {ailment.problem}"
+        if health and now >= health.repair_at:
+            return f"its node never finished starting, and {health.problem}"
         return None
 
     async def _fail(self, launches: list[Launch]) -> None:
@@ -200,18 +206,20 @@ class Machines:
 
         One that the cloud refuses to end is left to the sweep, so that its pods need not wait.
         """
-        await insist(partial(self._try_to_terminate, launches))
-        await self._record([_end_of(e, "Failed", e.reason, e.message) for e in launches])
+        await retry_until_answered(partial(self._try_to_terminate, launches))
+        await self._record([_final_record(e, "Failed", e.reason, e.message) for e in launches])
 
     async def terminate(self, claims: list[str]) -> None:
         launches = map(self._view.instances.launches.get, claims)
         if live := [each for each in launches if each and not each.ended]:
             self.terminating.update(claims)
-            causes = await insist(partial(self._try_to_terminate, live))
-            await self.ended([each for each in live if each.instance_id not in causes])
-            if kept := [each for each in live if each.instance_id in causes]:
-                await self._term.commit([_refusal(e, causes[e.instance_id]) for e in kept])
-                await asyncio.gather(*map(self._outwait_refusal, kept))
+            causes = await retry_until_answered(partial(self._try_to_terminate, live))
+            await self.record_terminated([each for each in live if each.instance_id not in causes])
+            if refused := [each for each in live if each.instance_id in causes]:
+                await self._term.commit(
+                    [_termination_refused(e, causes[e.instance_id]) for e in refused]
+                )
+                await asyncio.gather(*map(self._retry_termination, refused))
             self.terminating.difference_update(claims)
 
     async def _try_to_terminate(self, launches: list[Launch]) -> Mapping[str, str]:
@@ -222,13 +230,17 @@ class Machines:
             return refusal.causes
         return {}
 
-    async def _outwait_refusal(self, launch: Launch) -> None:
-        await insist(partial(self._fleet.terminate, [launch.instance_id]))
-        await self.ended([launch])
+    async def _retry_termination(self, launch: Launch) -> None:
+        await retry_until_answered(partial(self._fleet.terminate, [launch.instance_id]))
+        await self.record_terminated([launch])
 
-    async def ended(self, launches: list[Launch], reason: str = "", message: str = "") -> None:
+    async def record_terminated(
+        self, launches: list[Launch], reason: str = "", message: str = ""
+    ) -> None:
         """Records that these claims' instances are gone."""
-        await self._record([_end_of(each, "Terminated", reason, message) for each in launches])
+        await self._record(
+            [_final_record(each, "Terminated", reason, message) for each in launches]
+        )
 
     async def _record(self, launches: list[Launch], sold_out: tuple[Market, ...] = ()) -> None:
         records: list[InstanceRecord] = (
@@ -240,21 +252,21 @@ class Machines:
                 records.append(
                     Noticed(Event("NodeClaim", each.claim, each.reason, each.message), each.time)
                 )
-        await self._term.commit([*records, *self._strikes.after(launches, time())])
+        await self._term.commit([*records, *self._backoff.records_after(launches, time())])
 
 
-def _end_of(launch: Launch, phase: LaunchPhase, reason: str, message: str) -> Launch:
+def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str) -> Launch:
     return Launch(
         launch.claim, phase, time(), instance_id=launch.instance_id, reason=reason, message=message
     )
 
 
-def _refusal(launch: Launch, cause: str) -> Noticed:
+def _termination_refused(launch: Launch, cause: str) -> Noticed:
     message = f"the cloud will not end {launch.instance_id}, and Tenon keeps asking: {cause}"
     return Noticed(Event("NodeClaim", launch.claim, "TerminationRefused", message), time())
 
 
-async def insist(call: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_answered(call: Callable[[], Awaitable[T]]) -> T:
     """Repeats a call to the cloud, unchanged, until its outcome is known."""
     backoff = _BACKOFF.shortest
     while True:

@@ -8,7 +8,7 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS, insist
+from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS, retry_until_answered
 from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.notice import Notice
@@ -23,14 +23,14 @@ _FAILURES_UNTIL_EVENT = 5
 _FAILURES_BETWEEN_EVENTS = 100  # Under an hour, at the longest backoff.
 
 
-async def heed(term: Term[InstanceRecord], fleet: Fleet) -> None:
+async def record_interruptions(term: Term[InstanceRecord], fleet: Fleet) -> None:
     while True:
-        if notices := await insist(partial(_listen, term, fleet, count(1))):
-            await term.commit(effects(term.view, notices, time()))
-            await insist(partial(fleet.acknowledge, notices))
+        if notices := await retry_until_answered(partial(_receive, term, fleet, count(1))):
+            await term.commit(records_for(term.view, notices, time()))
+            await retry_until_answered(partial(fleet.acknowledge, notices))
 
 
-async def _listen(term: Term[InstanceRecord], fleet: Fleet, tries: Iterator[int]) -> list[Notice]:
+async def _receive(term: Term[InstanceRecord], fleet: Fleet, tries: Iterator[int]) -> list[Notice]:
     """Nothing else shows that the queue is unreadable, until a spot node goes with no drain."""
     try:
         return await fleet.notices()
@@ -42,51 +42,62 @@ async def _listen(term: Term[InstanceRecord], fleet: Fleet, tries: Iterator[int]
         raise
 
 
-def effects(view: View, notices: Sequence[Notice], now: float) -> Iterator[InstanceRecord]:
+def records_for(view: View, notices: Sequence[Notice], now: float) -> Iterator[InstanceRecord]:
     """Nothing for a notice that repeats an earlier one, or is about another's instance."""
     launches = {each.instance_id: each for each in view.instances.launches.values()}
     for notice in {(each.instance_id, each.kind): each for each in notices}.values():
         launch = launches.get(notice.instance_id)
         if launch is None or launch.node is None:
             continue
-        records = _effect(view, notice, launch, launch.node, now)
+        records = _records_for_one(view, notice, launch, launch.node, now)
         if records or notice.kind == "RebalanceRecommendation":
             yield from records
             yield Noticed(Event("NodeClaim", launch.claim, notice.kind, notice.message), now)
 
 
-def _effect(
+def _records_for_one(
     view: View, notice: Notice, launch: Launch, node: Node, now: float
 ) -> list[InstanceRecord]:
-    facts = node.labels
-    if notice.kind == "ReservationEnded" and facts.get(labels.CAPACITY_TYPE) == labels.RESERVED:
+    node_labels = node.labels
+    if (
+        notice.kind == "ReservationEnded"
+        and node_labels.get(labels.CAPACITY_TYPE) == labels.RESERVED
+    ):
         return [_on_demand(view, launch, node)]
     has_ended = notice.kind == "StateChange"
     known = view.instances.interruptions.get(launch.claim)
     entry = view.plans.nodes.get(launch.claim)
     # Terminating a drained node is a change of state too, and no news.
-    is_own_doing = has_ended and entry and entry.phase == "Draining" and view.is_empty(launch.claim)
-    if not notice.ends_instance or is_own_doing or (known and known.has_ended >= has_ended):
+    is_own_termination = (
+        has_ended and entry and entry.phase == "Draining" and view.is_empty(launch.claim)
+    )
+    if not notice.ends_instance or is_own_termination or (known and known.has_ended >= has_ended):
         return []
     records: list[InstanceRecord] = [
         Interruption(launch.claim, notice.message or notice.kind, has_ended)
     ]
-    if notice.kind == "SpotInterruption" and facts.get(labels.CAPACITY_TYPE) == labels.SPOT:
-        market = (facts.get(labels.INSTANCE_TYPE, ""), facts.get(labels.ZONE, ""), labels.SPOT)
+    if notice.kind == "SpotInterruption" and node_labels.get(labels.CAPACITY_TYPE) == labels.SPOT:
+        market = (
+            node_labels.get(labels.INSTANCE_TYPE, ""),
+            node_labels.get(labels.ZONE, ""),
+            labels.SPOT,
+        )
         records.append(SoldOut((market,), now + SOLD_OUT_SECONDS))
     return records
 
 
 def _on_demand(view: View, launch: Launch, node: Node) -> Launch:
-    facts = {key: value for key, value in node.labels.items() if key not in labels.OF_A_RESERVATION}
-    facts[labels.CAPACITY_TYPE] = labels.ON_DEMAND
+    node_labels = {
+        key: value for key, value in node.labels.items() if key not in labels.OF_A_RESERVATION
+    }
+    node_labels[labels.CAPACITY_TYPE] = labels.ON_DEMAND
     setup = view.setup()
     prices = (
-        overlaid(setup.overlays, facts, offering.price, {}, {})[0]
+        overlaid(setup.overlays, node_labels, offering.price, {}, {})[0]
         for catalog in setup.catalogs.values()
         for kind in catalog.instance_types
-        if kind.name == facts.get(labels.INSTANCE_TYPE)
+        if kind.name == node_labels.get(labels.INSTANCE_TYPE)
         for offering in kind.offerings
         if offering.capacity_type == labels.ON_DEMAND
     )
-    return replace(launch, node=replace(node, labels=facts), price=next(prices, launch.price))
+    return replace(launch, node=replace(node, labels=node_labels), price=next(prices, launch.price))

@@ -15,21 +15,23 @@ from tenon_model.pool import NodeOverlay, NodePool
 from tenon_model.requirement import from_expressions, selects
 from tenon_model.snapshot import Setup
 
-_FROM_THE_MACHINE = labels.WELL_KNOWN - {labels.POOL, labels.OS, labels.WINDOWS_BUILD}
+_FROM_THE_INSTANCE = labels.WELL_KNOWN - {labels.POOL, labels.OS, labels.WINDOWS_BUILD}
 _FROM_THE_OFFERING = frozenset(
     {labels.ZONE, labels.ZONE_ID, labels.CAPACITY_TYPE, *labels.OF_A_RESERVATION}
 )
 
-_Place = tuple[str, str, str, str | None]  # A type, a zone, a capacity type and a reservation.
+_OfferingKey = tuple[
+    str, str, str, str | None
+]  # A type, a zone, a capacity type and a reservation.
 
 
-class Menu:
+class OverlaidCatalog:
     """A node class's catalog, with the overlays that change its prices and sizes."""
 
     def __init__(self, catalog: Catalog, overlays: Sequence[NodeOverlay]) -> None:
         self._catalog = catalog
         self._overlays = overlays
-        self._kinds = {kind.name: kind for kind in catalog.instance_types}
+        self._instance_types = {kind.name: kind for kind in catalog.instance_types}
 
     def request(
         self, claim: NodeClaim, pool: NodePool, sold_out: Collection[Market], token: str
@@ -37,8 +39,8 @@ class Menu:
         """The claim's first choice, then whatever else keeps its plan valid, cheapest first."""
         first = _first_choice(claim)
         ranked = sorted(
-            (choice != first, price, place, choice)
-            for place, (price, choice) in enumerate(self._options(claim))
+            (choice != first, price, index, choice)
+            for index, (price, choice) in enumerate(self._options(claim))
             if choice[:3] not in sold_out
         )
         # Neighbours that differ only by zone share a choice, which keeps the logged request short.
@@ -57,31 +59,35 @@ class Menu:
         )
         return replace(request, requested=claim.requested, repriced=repriced)
 
-    def _find(self, place: _Place) -> tuple[InstanceType, Offering] | None:
-        kind = self._kinds.get(place[0])
+    def _find(self, key: _OfferingKey) -> tuple[InstanceType, Offering] | None:
+        kind = self._instance_types.get(key[0])
         if kind is None:
             return None
-        return next(((kind, e) for e in kind.offerings if _place(kind.name, e) == place), None)
+        return next(((kind, e) for e in kind.offerings if _offering_key(kind.name, e) == key), None)
 
-    def _options(self, claim: NodeClaim) -> Iterator[tuple[float, _Place]]:
+    def _options(self, claim: NodeClaim) -> Iterator[tuple[float, _OfferingKey]]:
         first, required = _first_choice(claim), from_expressions(claim.requirements)
         of_offering = tuple(each for each in required if each.key in _FROM_THE_OFFERING)
-        for kind in filter(None, map(self._kinds.get, claim.instance_type_options)):
+        for kind in filter(None, map(self._instance_types.get, claim.instance_type_options)):
             for offering in kind.offerings:
-                choice = _place(kind.name, offering)
-                facts = self._catalog.offering_labels(kind, offering, "")
-                if choice != first and not selects(of_offering, facts):
+                choice = _offering_key(kind.name, offering)
+                node_labels = self._catalog.offering_labels(kind, offering, "")
+                if choice != first and not selects(of_offering, node_labels):
                     continue
-                price = self._facts(claim, kind, offering)[1] if self._overlays else offering.price
+                price = (
+                    self._labels_and_price(claim, kind, offering)[1]
+                    if self._overlays
+                    else offering.price
+                )
                 if choice == first or (price <= claim.highest_price + 1e-9 and offering.count != 0):
                     yield price, choice
 
     def launched(self, claim: NodeClaim, instance: Instance) -> tuple[Node, float]:
         """The node that the instance will be, and its price."""
-        node, place = planned_node(claim, instance), _place(instance.instance_type, instance)
-        if place == _first_choice(claim):
+        node, key = planned_node(claim, instance), _offering_key(instance.instance_type, instance)
+        if key == _first_choice(claim):
             return node, claim.price_per_hour
-        if listed := self._find(place):
+        if listed := self._find(key):
             return self._fallback(claim, node, *listed)
         raise LookupError(
             f"the catalog no longer offers {instance.instance_type} in {instance.zone}"
@@ -89,46 +95,50 @@ class Menu:
 
     def adopted(self, node: Node, instance: Instance) -> tuple[Node, float | None]:
         """A node that was launched with no plan of this log, with what its claim does not say."""
-        if (listed := self._find(_place(instance.instance_type, instance))) is None:
+        if (listed := self._find(_offering_key(instance.instance_type, instance))) is None:
             return node, None
         (kind, offering), system = listed, node.labels.get(labels.OS, "linux")
-        facts = self._catalog.offering_labels(kind, offering, system) | node.labels
+        node_labels = self._catalog.offering_labels(kind, offering, system) | node.labels
         price, capacity, allocatable = overlaid(
-            self._overlays, facts, offering.price, kind.capacity, kind.allocatable
+            self._overlays, node_labels, offering.price, kind.capacity, kind.allocatable
         )
         if not node.allocatable:
             node = replace(node, capacity=capacity, allocatable=allocatable)
-        return replace(node, labels=facts), price
+        return replace(node, labels=node_labels), price
 
     def _fallback(
         self, claim: NodeClaim, node: Node, kind: InstanceType, offering: Offering
     ) -> tuple[Node, float]:
-        facts, _ = self._facts(claim, kind, offering)
+        node_labels, _ = self._labels_and_price(claim, kind, offering)
         price, capacity, allocatable = overlaid(
-            self._overlays, facts, offering.price, kind.capacity, kind.allocatable
+            self._overlays, node_labels, offering.price, kind.capacity, kind.allocatable
         )
         sized = replace(node, capacity=capacity, allocatable=allocatable)
-        return replace(sized, labels=facts, attach_limits=kind.attach_limits), price
+        return replace(sized, labels=node_labels, attach_limits=kind.attach_limits), price
 
-    def _facts(
+    def _labels_and_price(
         self, claim: NodeClaim, kind: InstanceType, offering: Offering
     ) -> tuple[Labels, float]:
         """The claim's labels with those of another machine, and that machine's overlaid price."""
-        first = self._kinds.get(claim.instance_type)
-        stale = _FROM_THE_MACHINE | (first.labels.keys() if first else set())
-        facts = {key: value for key, value in claim.labels.items() if key not in stale}
-        facts |= self._catalog.offering_labels(kind, offering, claim.labels.get(labels.OS, "linux"))
-        facts |= {
-            old: facts[new] for old, new in labels.ALIASES.items() if old in facts and new in facts
+        first = self._instance_types.get(claim.instance_type)
+        stale = _FROM_THE_INSTANCE | (first.labels.keys() if first else set())
+        node_labels = {key: value for key, value in claim.labels.items() if key not in stale}
+        node_labels |= self._catalog.offering_labels(
+            kind, offering, claim.labels.get(labels.OS, "linux")
+        )
+        node_labels |= {
+            old: node_labels[new]
+            for old, new in labels.ALIASES.items()
+            if old in node_labels and new in node_labels
         }
         price, _, _ = overlaid(
-            self._overlays, facts, offering.price, kind.capacity, kind.allocatable
+            self._overlays, node_labels, offering.price, kind.capacity, kind.allocatable
         )
-        return facts, price
+        return node_labels, price
 
 
-def menus_of(setup: Setup) -> dict[str, Menu]:
-    return {name: Menu(each, setup.overlays) for name, each in setup.catalogs.items()}
+def overlaid_catalogs(setup: Setup) -> dict[str, OverlaidCatalog]:
+    return {name: OverlaidCatalog(each, setup.overlays) for name, each in setup.catalogs.items()}
 
 
 def planned_node(claim: NodeClaim, instance: Instance) -> Node:
@@ -141,10 +151,10 @@ def planned_node(claim: NodeClaim, instance: Instance) -> Node:
     )
 
 
-def _place(instance_type: str, at: Offering | Instance) -> _Place:
+def _offering_key(instance_type: str, at: Offering | Instance) -> _OfferingKey:
     return (instance_type, at.zone, at.capacity_type, at.reservation_id)
 
 
-def _first_choice(claim: NodeClaim) -> _Place:
+def _first_choice(claim: NodeClaim) -> _OfferingKey:
     reservation = claim.labels.get(labels.RESERVATION_ID)
     return (claim.instance_type, claim.zone, claim.capacity_type, reservation)

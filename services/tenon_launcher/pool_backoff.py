@@ -15,25 +15,25 @@ _FAILURES_TOLERATED = 2
 _BACKOFF = Backoff(10.0, 300.0)
 
 
-class Strikes:
+class PoolBackoff:
     """Counts each pool's failures since one of its nodes last became ready."""
 
     def __init__(self, view: View) -> None:
         self._view = view
         self._records = dict(view.instances.pools)  # Ahead of the log while a commit is under way.
 
-    def after(self, launches: Sequence[Launch], now: float) -> Iterator[InstanceRecord]:
+    def records_after(self, launches: Sequence[Launch], now: float) -> Iterator[InstanceRecord]:
         for launch in launches:
             entry = self._view.plans.nodes.get(launch.claim)
             if entry is None or entry.pool is None:
                 continue
             before = self._records.get(entry.pool, PoolFailures(entry.pool))
             if launch.phase == "Ready" and before.failures:
-                yield self._keep(PoolFailures(entry.pool))
+                yield self._remember(PoolFailures(entry.pool))
             elif self._is_failure(launch):
                 yield from self._failed(before, launch, now)
         for pool in [each for each in self._records if not self._view.objects.pool(each)]:
-            yield self._keep(PoolFailures(pool))
+            yield self._remember(PoolFailures(pool))
 
     def _is_failure(self, launch: Launch) -> bool:
         """A shortage is not the pool's fault. An instance that dies as it starts may well be."""
@@ -47,17 +47,17 @@ class Strikes:
     def _failed(self, before: PoolFailures, launch: Launch, now: float) -> Iterator[InstanceRecord]:
         pool, failures = before.pool, before.failures + 1
         if failures <= _FAILURES_TOLERATED or now < before.backs_off_until:
-            yield self._keep(replace(before, failures=failures))
+            yield self._remember(replace(before, failures=failures))
             return
         seconds = _BACKOFF.after(before.backoff_seconds)
-        yield self._keep(PoolFailures(pool, failures, seconds, now + seconds))
+        yield self._remember(PoolFailures(pool, failures, seconds, now + seconds))
         message = (
             f"{failures} of its nodes have failed in a row, so it launches nothing for "
             f"{seconds:g} s. The last: {launch.message or 'it ended as it started'}"
         )
         yield Noticed(Event("NodePool", pool, "BackingOff", message), now)
 
-    def _keep(self, record: PoolFailures) -> PoolFailures:
+    def _remember(self, record: PoolFailures) -> PoolFailures:
         self._records[record.pool] = record
         if not record.failures:
             del self._records[record.pool]

@@ -6,8 +6,8 @@ from tenon_bus.connection import Bus
 from tenon_cloud.protocol import Fleet
 from tenon_launcher.binding import Binder
 from tenon_launcher.draining import Drainer
-from tenon_launcher.instance_lifecycle import Machines
-from tenon_launcher.interruptions import heed
+from tenon_launcher.instance_lifecycle import InstanceLifecycle
+from tenon_launcher.interruptions import record_interruptions
 from tenon_launcher.kubernetes.takeover import lead_kubernetes, stand_by
 from tenon_launcher.sweeping import sweep
 from tenon_orchestrator.bus import BusOrchestrator
@@ -54,12 +54,12 @@ class LauncherService(Service):
 async def work(
     term: Term[InstanceRecord], fleet: Fleet, orchestrator: Orchestrator, settings: Settings
 ) -> None:
-    machines = Machines(term, fleet, orchestrator, settings.join_seconds)
+    lifecycle = InstanceLifecycle(term, fleet, orchestrator, settings.join_seconds)
     async with asyncio.TaskGroup() as group:
-        group.create_task(machines.run())
+        group.create_task(lifecycle.run())
         group.create_task(Binder(term, orchestrator).run())
-        group.create_task(Drainer(term, orchestrator, machines).run())
-        group.create_task(heed(term, fleet))
-        group.create_task(sweep(term, fleet, orchestrator, machines))
+        group.create_task(Drainer(term, orchestrator, lifecycle).run())
+        group.create_task(record_interruptions(term, fleet))
+        group.create_task(sweep(term, fleet, orchestrator, lifecycle))
         if not term.is_working:
             await term.working()

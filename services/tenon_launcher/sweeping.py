@@ -8,7 +8,7 @@ from typing import NamedTuple
 import structlog
 
 from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.instance_lifecycle import Machines, insist
+from tenon_launcher.instance_lifecycle import InstanceLifecycle, retry_until_answered
 from tenon_model.launch import Instance
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator
@@ -28,34 +28,34 @@ _IMPAIRED = HealthProblem("the cloud reports that its instance is impaired", 0.0
 _log = structlog.get_logger()
 
 
-class Findings(NamedTuple):
+class Differences(NamedTuple):
     strays: list[Instance]  # Their claims are recorded as ended, so they may be terminated.
     orphans: list[Instance]  # Nothing is recorded of them, so they are not Tenon's to touch.
     vanished: list[Launch]
     forgettable: list[str]
 
 
-def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Findings:
+def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Differences:
     """`listed` holds every live instance that was launched before `complete_until`."""
-    launches, findings = view.instances.launches, Findings([], [], [], [])
+    launches, found = view.instances.launches, Differences([], [], [], [])
     for instance in listed:
         launch = launches.get(instance.claim)
         if launch is not None and launch.ended:
-            findings.strays.append(instance)
+            found.strays.append(instance)
         elif launch is None or launch.instance_id not in ("", instance.id):
-            findings.orphans.append(instance)
+            found.orphans.append(instance)
     ids, claims = {each.id for each in listed}, {each.claim for each in listed}
     for launch in launches.values():
         if launch.ended:
             is_old = launch.time < complete_until - REMEMBER_SECONDS
             if is_old and launch.claim not in claims and launch.claim not in view.plans.nodes:
-                findings.forgettable.append(launch.claim)
+                found.forgettable.append(launch.claim)
         elif launch.instance_id and launch.instance_id not in ids and launch.time < complete_until:
             entry = view.plans.nodes.get(launch.claim)
             is_drained = entry and entry.phase == "Draining" and view.is_empty(launch.claim)
             if not (is_drained or launch.is_abandoned):
-                findings.vanished.append(launch)
-    return findings
+                found.vanished.append(launch)
+    return found
 
 
 def health_changes(
@@ -63,26 +63,29 @@ def health_changes(
 ) -> Iterator[InstanceRecord]:
     """What the cloud and the orchestrator say of nodes' health, where the log differs."""
     known, launches = view.instances.health_problems, view.instances.launches
-    ailing = {each.claim: _IMPAIRED for each in listed if each.impaired} | dict(reported)
-    yield from (HealthChanged(claim, None) for claim in known if claim not in ailing)
-    for claim, ailment in ailing.items():
-        if claim in launches and launches[claim].phase == "Ready" and known.get(claim) != ailment:
-            yield HealthChanged(claim, ailment)
-            yield Noticed(Event("NodeClaim", claim, "Unhealthy", ailment.problem), now)
+    unhealthy = {each.claim: _IMPAIRED for each in listed if each.impaired} | dict(reported)
+    yield from (HealthChanged(claim, None) for claim in known if claim not in unhealthy)
+    for claim, health in unhealthy.items():
+        if claim in launches and launches[claim].phase == "Ready" and known.get(claim) != health:
+            yield HealthChanged(claim, health)
+            yield Noticed(Event("NodeClaim", claim, "Unhealthy", health.problem), now)
 
 
 async def sweep(
-    term: Term[InstanceRecord], fleet: Fleet, orchestrator: Orchestrator, machines: Machines
+    term: Term[InstanceRecord],
+    fleet: Fleet,
+    orchestrator: Orchestrator,
+    lifecycle: InstanceLifecycle,
 ) -> None:
     reported: set[str] = set()
     while True:
         asked_at = time()
-        listed = await insist(fleet.instances)
+        listed = await retry_until_answered(fleet.instances)
         found = compare(term.view, listed, asked_at - fleet.listing_lag)
-        vanished = [each for each in found.vanished if each.claim not in machines.terminating]
+        vanished = [each for each in found.vanished if each.claim not in lifecycle.terminating]
         if fleet.listing_lag:  # Such a listing can be stale, or be of the wrong account or name.
             vanished = [each for each in vanished if not orchestrator.is_alive(each.claim)]
-        await machines.ended(vanished, "Vanished", "its instance no longer exists")
+        await lifecycle.record_terminated(vanished, "Vanished", "its instance no longer exists")
         records: list[InstanceRecord] = [
             Noticed(_orphaned(each), asked_at) for each in found.orphans if each.id not in reported
         ]
@@ -92,11 +95,11 @@ async def sweep(
             records.append(LaunchesForgotten(found.forgettable))
         await term.commit(records)
         if found.strays:
-            await _end_strays(fleet, found.strays)
+            await _terminate_strays(fleet, found.strays)
         await asyncio.sleep(fleet.sweep_seconds)
 
 
-async def _end_strays(fleet: Fleet, strays: list[Instance]) -> None:
+async def _terminate_strays(fleet: Fleet, strays: list[Instance]) -> None:
     """One try for each sweep, so that an instance that will not end stops no other work."""
     try:
         await fleet.terminate([each.id for each in strays])

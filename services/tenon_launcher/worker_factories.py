@@ -6,10 +6,10 @@ Each import is inside its function, so that only the worker process loads the so
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tenon_launcher.kubernetes.bind_check_worker import VettingCluster
+    from tenon_launcher.kubernetes.bind_check_worker import BindCheckCluster
 
 
-def bind_check_cluster() -> "VettingCluster":
-    from tenon_launcher.kubernetes.bind_check_worker import VettingCluster
+def bind_check_cluster() -> "BindCheckCluster":
+    from tenon_launcher.kubernetes.bind_check_worker import BindCheckCluster
 
-    return VettingCluster()
+    return BindCheckCluster()

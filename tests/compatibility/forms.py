@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import inspect
 
-from tenon_cloud.sim.state import Books
+from tenon_cloud.sim.state import SimState
 from tenon_manifests.kinds import Manifest
 from tenon_model import messages
 from tenon_model.shadow import ShadowReport
@@ -13,7 +13,7 @@ from tenon_solver.report.plan_report import PlanReport
 from tenon_state.slice import Commit
 from tenon_state.view import View
 
-SLICES = {each.log: type(each) for each in (*View().slices(), Books())}
+SLICES = {each.log: type(each) for each in (*View().slices(), SimState())}
 ROOTS = {
     **{f"log {log}": Commit[kind.record_type] for log, kind in SLICES.items()},
     "stored object": Manifest,

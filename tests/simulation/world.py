@@ -16,7 +16,7 @@ import tenon_scheduler.worker  # noqa: F401
 from tenon_cloud.ec2.snapshot import bundled_catalog
 from tenon_cloud.sim.cloud import SimulatedFleet
 from tenon_cloud.sim.faults import Fault
-from tenon_cloud.sim.state import Books
+from tenon_cloud.sim.state import SimState
 from tenon_disruption.service import DisruptionService, disrupt
 from tenon_intake.admission.admitting import Admitter
 from tenon_intake.admission.consuming import read
@@ -47,7 +47,7 @@ class _Ledger:
     """The simulated cloud's writer."""
 
     def __init__(self, referee):
-        self.books = Books()
+        self.books = SimState()
         self._referee = referee
 
     async def append(self, records):
@@ -152,7 +152,7 @@ class World:
         self.logs.write("objects", [DrainRequested(node, clock.now())])
 
     async def fault(self, fault, **fields):
-        assert not await self.fleet.rehearse(msgspec.convert({"fault": fault, **fields}, Fault))
+        assert not await self.fleet.inject(msgspec.convert({"fault": fault, **fields}, Fault))
 
     async def until(self, condition, seconds=3600):
         deadline = clock.now() + seconds

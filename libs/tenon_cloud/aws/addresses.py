@@ -12,11 +12,11 @@ _FULL_SECONDS = 180.0
 _PLENTY = 2**32  # An IPv6-only subnet reports no IPv4 addresses, and never runs out.
 
 
-class Addresses:
+class SubnetAddresses:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._free: dict[str, int] = {}  # As EC2 last said.
-        self._promised: dict[str, int] = {}  # To launches since then.
+        self._reserved: dict[str, int] = {}  # To launches since then.
         self._full_until: dict[str, float] = {}
         self._read_at = float("-inf")
         self._reading = asyncio.Lock()
@@ -24,7 +24,7 @@ class Addresses:
     async def refresh(self, subnets: Sequence[Subnet]) -> None:
         async with self._reading:
             if monotonic() - self._read_at > _FRESH_SECONDS:
-                self._free, self._promised, self._read_at = {}, {}, monotonic()
+                self._free, self._reserved, self._read_at = {}, {}, monotonic()
             for ids in chunks([each.id for each in subnets if each.id not in self._free], 200):
                 wanted = filters({"subnet-id": ids})
                 found = await self._api.all("ec2:DescribeSubnets", "Subnets", Filters=wanted)
@@ -43,12 +43,12 @@ class Addresses:
             for each in subnets
             if self._free.get(each.id, 1) > 0 and self._full_until.get(each.id, now) <= now
         ]
-        open_.sort(key=lambda each: self._free.get(each.id, 0) - self._promised.get(each.id, 0))
+        open_.sort(key=lambda each: self._free.get(each.id, 0) - self._reserved.get(each.id, 0))
         return {each.zone: each.id for each in open_}
 
-    def promise(self, subnet: str, addresses: int) -> None:
+    def reserve(self, subnet: str, addresses: int) -> None:
         """Counts a launch in advance, so that a burst spreads over a zone's subnets."""
-        self._promised[subnet] = self._promised.get(subnet, 0) + addresses
+        self._reserved[subnet] = self._reserved.get(subnet, 0) + addresses
 
     def mark_full(self, subnet: str) -> None:
         self._full_until[subnet] = monotonic() + _FULL_SECONDS

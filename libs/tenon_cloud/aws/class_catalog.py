@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from tenon_cloud.ec2.capacity import allocatable_of
-from tenon_cloud.ec2.region_offerings import RegionMarket, catalog_for
+from tenon_cloud.ec2.region_offerings import RegionOfferings, catalog_for
 from tenon_model import labels
 from tenon_model.catalog import Catalog, Zone
 from tenon_model.class_status import ClassStatus
@@ -15,7 +15,7 @@ from tenon_model.quantity import MEBIBYTE, MEMORY
 
 
 def resolved_catalog(
-    market: RegionMarket, node_class: NodeClass, status: ClassStatus, in_use: Mapping[str, int]
+    region: RegionOfferings, node_class: NodeClass, status: ClassStatus, in_use: Mapping[str, int]
 ) -> Catalog:
     """The types that have an image, in the zones that have a subnet.
 
@@ -31,7 +31,7 @@ def resolved_catalog(
         ),
         ready=status.ready,
     )
-    catalog, specs = catalog_for(market, resolved), {each.name: each for each in market.specs}
+    catalog, specs = catalog_for(region, resolved), {each.name: each for each in region.specs}
     types = []
     for kind in catalog.instance_types:
         if memory := status.memory.get(kind.name):
@@ -44,14 +44,14 @@ def resolved_catalog(
 
 
 def learn_memory(
-    market: RegionMarket, node_class: NodeClass, nodes: Iterable[Node], known: Mapping[str, int]
+    region: RegionOfferings, node_class: NodeClass, nodes: Iterable[Node], known: Mapping[str, int]
 ) -> dict[str, int]:
     """By instance type, the least memory that a kubelet of the class has reported."""
-    fitted = {each.name: each.memory_mib * MEBIBYTE for each in market.specs}
+    nominal = {each.name: each.memory_mib * MEBIBYTE for each in region.specs}
     learned = dict(known)
     for node in nodes:
         name, seen = node.labels.get(labels.INSTANCE_TYPE, ""), node.capacity.get(MEMORY, 0)
-        is_credible = name in fitted and fitted[name] // 2 < seen <= fitted[name]
+        is_credible = name in nominal and nominal[name] // 2 < seen <= nominal[name]
         if is_credible and node.labels.get(labels.NODE_CLASS) == node_class.name:
             learned[name] = min(seen, learned.get(name, seen))
     return learned

@@ -11,7 +11,7 @@ from tenon_cloud.aws import instances
 from tenon_cloud.aws.api import Api, AwsError, chunks
 from tenon_cloud.aws.class_catalog import learn_memory, resolved_catalog
 from tenon_cloud.aws.fleet import AwsFleet
-from tenon_cloud.aws.live_offerings import LiveMarket, NoMarket
+from tenon_cloud.aws.live_offerings import LiveOfferings, NoOfferings
 from tenon_cloud.aws.resolving import resolve
 from tenon_cloud.aws.tags import Owner
 from tenon_model.catalog import Catalog
@@ -28,7 +28,7 @@ class AwsCloud:
         self, region: str, cluster_name: str, queue: str | None = None, *, read_only: bool = False
     ) -> None:
         self._api = Api(region, read_only=read_only)
-        self._market = LiveMarket(self._api)
+        self._live = LiveOfferings(self._api)
         self._cluster_name = cluster_name
         self._queue = queue
 
@@ -46,13 +46,13 @@ class AwsCloud:
             status = replace(status, memory=earlier.memory)
         if not status.ready:
             return Offered(node_class, Catalog(self._api.region, (), ()), status)
-        problems = await self._market.refresh()
-        if last and is_good and not (self._market.has_types or last.catalog.prices_dated):
+        problems = await self._live.refresh()
+        if last and is_good and not (self._live.has_types or last.catalog.prices_dated):
             kept = [f"{each}: using the last good catalog" for each in problems]
             return Offered(node_class, last.catalog, _warned(status, kept))
         try:
             return await self._priced(owner, node_class, status, last, nodes)
-        except NoMarket as error:
+        except NoOfferings as error:
             unpriced = Condition("CatalogReady", False, "NoCatalog", str(error))
             status = replace(status, conditions=(*status.conditions, unpriced))
             return Offered(node_class, Catalog(self._api.region, (), ()), status)
@@ -66,14 +66,18 @@ class AwsCloud:
         nodes: Sequence[Node],
     ) -> Offered:
         earlier = last.catalog if last and last.status else None  # Not the simulator's.
-        market, warnings = await asyncio.to_thread(self._market.current, earlier)
+        region_offerings, warnings = await asyncio.to_thread(self._live.current, earlier)
         try:
             in_use = await self._reserved_in_use(owner, status)
         except AwsError as error:
             in_use = Counter()
             warnings.append(f"{error}: reservations may seem fuller than they are")
-        status = replace(status, memory=learn_memory(market, node_class, nodes, status.memory))
-        catalog = await asyncio.to_thread(resolved_catalog, market, node_class, status, in_use)
+        status = replace(
+            status, memory=learn_memory(region_offerings, node_class, nodes, status.memory)
+        )
+        catalog = await asyncio.to_thread(
+            resolved_catalog, region_offerings, node_class, status, in_use
+        )
         return Offered(node_class, catalog, _warned(status, warnings))
 
     async def _reserved_in_use(self, owner: Owner, status: ClassStatus) -> Counter[str]:

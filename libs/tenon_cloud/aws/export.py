@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from tenon_cloud.aws.api import Api
-from tenon_cloud.aws.live_offerings import LiveMarket, NoMarket
+from tenon_cloud.aws.live_offerings import LiveOfferings, NoOfferings
 from tenon_cloud.aws.selectors import select_subnets
 from tenon_cloud.ec2.region_offerings import catalog_for
 from tenon_model.catalog import Catalog, Zone
@@ -16,16 +16,18 @@ async def export_catalog(region: str, node_class: NodeClass) -> Catalog:
     """In the zones of the class's subnets, or all. Raises unless every part of it is live."""
     api = Api(region, read_only=True)
     try:
-        live = LiveMarket(api)
+        live = LiveOfferings(api)
         if problems := await live.refresh():
-            raise NoMarket("; ".join(problems))
+            raise NoOfferings("; ".join(problems))
         terms = node_class.selectors.subnets
         subnets = await select_subnets(api, terms or [Term()])
     finally:
         await api.close()
     if terms and not subnets:
-        raise NoMarket(f"the subnetSelectorTerms of {node_class.name} select nothing in {region}")
+        raise NoOfferings(
+            f"the subnetSelectorTerms of {node_class.name} select nothing in {region}"
+        )
     zones = tuple(Zone(each.zone, each.zone_id) for each in subnets)
     today = datetime.now(UTC).date().isoformat()
-    market = replace(live.current()[0], zones=zones, prices_dated=today)
-    return catalog_for(market, replace(node_class, zones=zones if terms else (), ready=True))
+    offerings = replace(live.current()[0], zones=zones, prices_dated=today)
+    return catalog_for(offerings, replace(node_class, zones=zones if terms else (), ready=True))

@@ -7,11 +7,11 @@ from contextlib import suppress
 import structlog
 
 from tenon_cloud.aws import instances, tags
-from tenon_cloud.aws.addresses import Addresses
+from tenon_cloud.aws.addresses import SubnetAddresses
 from tenon_cloud.aws.api import Api, AwsError, Json
-from tenon_cloud.aws.interruptions import WAIT_SECONDS, Queue
-from tenon_cloud.aws.launching import Launcher
-from tenon_cloud.aws.preparing import Preparer
+from tenon_cloud.aws.interruptions import WAIT_SECONDS, InterruptionQueue
+from tenon_cloud.aws.launching import FleetLauncher
+from tenon_cloud.aws.preparing import RequestPreparer
 from tenon_cloud.aws.templates import Templates
 from tenon_cloud.aws.terminating import Terminator
 from tenon_cloud.protocol import Launched
@@ -35,13 +35,13 @@ class AwsFleet:
         self._owner = owner
         self._offerings = offerings
         self._templates = Templates(api, owner)
-        addresses = Addresses(api)
-        self._preparer = Preparer(owner, offerings, self._templates, addresses)
-        self._launcher = Launcher(api, offerings, self._templates, addresses)
+        addresses = SubnetAddresses(api)
+        self._preparer = RequestPreparer(owner, offerings, self._templates, addresses)
+        self._launcher = FleetLauncher(api, offerings, self._templates, addresses)
         self._terminator = Terminator(api, owner)
-        self._queue = Queue(api, queue) if queue and not api.read_only else None
+        self._queue = InterruptionQueue(api, queue) if queue and not api.read_only else None
         self._never_sent: set[str] = set()  # Tokens.
-        self._neighbours: set[str] = set()  # Instances of other Tenon clusters.
+        self._of_other_clusters: set[str] = set()  # Instances of other Tenon clusters.
         self._reserved: set[str] = set()
         self._observed: dict[Notice, bool] = {}  # From the last listing: whether acknowledged.
         self._has_observed = asyncio.Event()
@@ -66,7 +66,7 @@ class AwsFleet:
         listed = await instances.describe_live(self._api, self._owner, ids)
         mine = [each for each in listed if instances.belongs_to(self._owner, each)]
         if ids is None:
-            self._neighbours = _ids(listed) - _ids(mine)
+            self._of_other_clusters = _ids(listed) - _ids(mine)
             self._observe(mine)
         return [instances.instance_of(each) for each in mine]
 
@@ -82,11 +82,11 @@ class AwsFleet:
             return [each for each, acknowledged in self._observed.items() if not acknowledged]
         received = await self._queue.receive() if self._queue else []
         # A message about a neighbour's instance stays in the queue, for the neighbour.
-        theirs = {each.receipt for each in received if each.instance_id in self._neighbours}
+        theirs = {each.receipt for each in received if each.instance_id in self._of_other_clusters}
         return [
             Notice(each.kind, each.instance_id, each.message) if each.receipt in theirs else each
             for each in received
-            if each.instance_id not in self._neighbours
+            if each.instance_id not in self._of_other_clusters
         ]
 
     async def acknowledge(self, notices: Sequence[Notice]) -> None:

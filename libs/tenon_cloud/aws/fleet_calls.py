@@ -13,14 +13,14 @@ from tenon_model.labels import ON_DEMAND, SPOT
 from tenon_model.launch import LaunchRequest, Market, Template
 
 
-class Attempt(NamedTuple):
+class FleetCall(NamedTuple):
     capacity_type: str
     reservation_id: str | None
     markets: list[Market]
-    call: Json
+    parameters: Json
 
 
-def attempts(request: LaunchRequest) -> list[Attempt]:
+def fleet_calls(request: LaunchRequest) -> list[FleetCall]:
     """In the order of their best choices."""
     markets: dict[tuple[str, str | None], list[Market]] = {}
     for each in request.choices:
@@ -28,7 +28,7 @@ def attempts(request: LaunchRequest) -> list[Attempt]:
             (each.instance_type, zone, each.capacity_type) for zone in each.zones
         )
     return [
-        Attempt(*kind, wanted, _call(request, f"{request.token}-{number}", *kind, wanted))
+        FleetCall(*kind, wanted, _parameters(request, f"{request.token}-{number}", *kind, wanted))
         for number, (kind, wanted) in enumerate(markets.items())
     ]
 
@@ -43,7 +43,7 @@ def template_for(request: LaunchRequest, market: Market, reservation: str | None
     )
 
 
-def _call(
+def _parameters(
     request: LaunchRequest,
     token: str,
     capacity_type: str,
@@ -52,10 +52,10 @@ def _call(
 ) -> Json:
     prepared = request.prepared
     overrides: dict[str, list[Json]] = {}
-    for place, market in enumerate(markets):
+    for rank, market in enumerate(markets):
         override: Json = {"InstanceType": market[0], "SubnetId": prepared.subnets[market[1]]}
         if request.repriced:
-            override["Priority"] = float(place)
+            override["Priority"] = float(rank)
         overrides.setdefault(template_for(request, market, reservation).name, []).append(override)
     bought = SPOT if capacity_type == SPOT else ON_DEMAND
     if template_for(request, markets[0], reservation).is_block:

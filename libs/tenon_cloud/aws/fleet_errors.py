@@ -32,7 +32,7 @@ _REASONS = {
     "AccessDeniedException": UNAUTHORIZED,
     "OptInRequired": UNAUTHORIZED,
 }
-_OF_THE_MARKET = (NO_CAPACITY, NO_ADDRESSES, OVER_QUOTA, NO_SPOT_ROLE)
+_MARKET_SPECIFIC = (NO_CAPACITY, NO_ADDRESSES, OVER_QUOTA, NO_SPOT_ROLE)
 
 
 class FleetError(NamedTuple):
@@ -45,15 +45,15 @@ class FleetError(NamedTuple):
         return _REASONS.get(self.code, LaunchRefused.reason)
 
     @property
-    def is_of_the_market(self) -> bool:
+    def is_market_specific(self) -> bool:
         """Whether another type, zone or capacity type may do better."""
-        return self.reason in _OF_THE_MARKET
+        return self.reason in _MARKET_SPECIFIC
 
 
 def causes(errors: Sequence[FleetError]) -> list[FleetError]:
     """EC2 adds `UnfulfillableCapacity` to a fault of the request, though nothing is sold out."""
     # An invalid configuration may be only one override's, such as a type that its zone lacks.
-    if all(each.is_of_the_market or each.code == "InvalidFleetConfiguration" for each in errors):
+    if all(each.is_market_specific or each.code == "InvalidFleetConfiguration" for each in errors):
         return list(errors)
     return [each for each in errors if each.code != "UnfulfillableCapacity"]
 
@@ -70,6 +70,6 @@ def refusal_for(errors: Sequence[FleetError], sold_out: tuple[Market, ...]) -> L
         return LaunchRefused("EC2 launched nothing, and gave no reason")
     if all(each.reason == NO_CAPACITY for each in errors):
         return NoCapacity(sold_out)
-    ranked = sorted(errors, key=lambda each: (each.is_of_the_market, each.reason == NO_CAPACITY))
+    ranked = sorted(errors, key=lambda each: (each.is_market_specific, each.reason == NO_CAPACITY))
     texts = list({each.code: each.text for each in ranked}.values())
     return refused(ranked[0].reason, "; ".join(texts[:3]), sold_out)

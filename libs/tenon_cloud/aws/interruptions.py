@@ -13,7 +13,7 @@ from tenon_cloud.aws.api import Api, AwsError
 from tenon_model.notice import Notice, NoticeKind
 
 WAIT_SECONDS = 20
-_HIDDEN_SECONDS = 20  # A message that is not deleted by then comes again.
+_VISIBILITY_SECONDS = 20  # A message that is not deleted by then comes again.
 _ENDING_STATES = ("stopping", "stopped", "shutting-down", "terminated")
 _WARNINGS: dict[str, tuple[NoticeKind, str]] = {
     "EC2 Spot Instance Interruption Warning": (
@@ -76,7 +76,7 @@ def read_notices(body: str, receipt: str = "") -> list[Notice]:
     return []
 
 
-class Queue:
+class InterruptionQueue:
     def __init__(self, api: Api, name: str) -> None:
         self._api = api
         self._name = name
@@ -91,7 +91,7 @@ class Queue:
             QueueUrl=self._url,
             MaxNumberOfMessages=10,
             WaitTimeSeconds=WAIT_SECONDS,
-            VisibilityTimeout=_HIDDEN_SECONDS,
+            VisibilityTimeout=_VISIBILITY_SECONDS,
             MessageSystemAttributeNames=["SentTimestamp"],
         )
         notices, receipts = [], set()

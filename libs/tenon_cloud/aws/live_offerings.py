@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 from tenon_cloud.aws.api import Api, AwsError
 from tenon_cloud.aws.prices import on_demand_prices, spot_prices
-from tenon_cloud.ec2.region_offerings import RegionMarket
-from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_market
+from tenon_cloud.ec2.region_offerings import RegionOfferings
+from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_offerings
 from tenon_cloud.ec2.specs import InstanceSpec, read_spec
 from tenon_cloud.ec2.spot import estimate_spot_price
 from tenon_model.catalog import Catalog, Offering, Zone
@@ -24,17 +24,17 @@ T = TypeVar("T", bound=Sized)
 Listed = dict[InstanceSpec, list[str]]  # Each type, and the zones that offer it.
 
 
-class NoMarket(Exception):
+class NoOfferings(Exception):
     """There is nothing to go by for the region. Another region's data is never used instead."""
 
 
-class _Feed(Generic[T]):
-    def __init__(self, name: str, read: Callable[[Api], Awaitable[T]], life: float) -> None:
+class _CachedLookup(Generic[T]):
+    def __init__(self, name: str, read: Callable[[Api], Awaitable[T]], ttl: float) -> None:
         self.value: T | None = None
         self.problem = ""
         self._name = name
         self._read = read
-        self._life = life
+        self._ttl = ttl
         self._due = float("-inf")
 
     async def refresh(self, api: Api, now: float) -> None:
@@ -50,31 +50,31 @@ class _Feed(Generic[T]):
         if not cause:
             self.value = value
         self.problem = cause and f"{self._name} of {api.region} cannot be read ({cause})"
-        self._due = now + (RETRY_SECONDS if cause else self._life)
+        self._due = now + (RETRY_SECONDS if cause else self._ttl)
 
 
-class LiveMarket:
+class LiveOfferings:
     def __init__(self, api: Api, clock: Callable[[], float] = monotonic) -> None:
         self._api = api
         self._clock = clock
-        self._types = _Feed("instance types", _listed_types, SLOW_SECONDS)
-        self._on_demand = _Feed("on-demand prices", on_demand_prices, SLOW_SECONDS)
-        self._spot = _Feed("spot prices", spot_prices, SPOT_SECONDS)
+        self._types = _CachedLookup("instance types", _listed_types, SLOW_SECONDS)
+        self._on_demand = _CachedLookup("on-demand prices", on_demand_prices, SLOW_SECONDS)
+        self._spot = _CachedLookup("spot prices", spot_prices, SPOT_SECONDS)
         self._refreshing = asyncio.Lock()
 
     async def refresh(self) -> list[str]:
         """Reads whatever is due, and says what could not be read."""
-        feeds = (self._types, self._on_demand, self._spot)
+        lookups = (self._types, self._on_demand, self._spot)
         async with self._refreshing, asyncio.TaskGroup() as group:
-            for feed in feeds:
-                group.create_task(feed.refresh(self._api, self._clock()))
-        return [feed.problem for feed in feeds if feed.problem]
+            for lookup in lookups:
+                group.create_task(lookup.refresh(self._api, self._clock()))
+        return [lookup.problem for lookup in lookups if lookup.problem]
 
     @property
     def has_types(self) -> bool:
         return self._types.value is not None
 
-    def current(self, earlier: Catalog | None = None) -> tuple[RegionMarket, list[str]]:
+    def current(self, earlier: Catalog | None = None) -> tuple[RegionOfferings, list[str]]:
         """The market, and a warning for each part of it that is not live.
 
         `earlier` is a catalog from the log, whose prices outlive a restart.
@@ -86,7 +86,7 @@ class LiveMarket:
         on_demand, dated = self._on_demand_prices(earlier, warnings)
         spot = self._spot_prices(earlier, warnings)
         zones = sorted({zone for each in listed.values() for zone in each})
-        market = RegionMarket(
+        region = RegionOfferings(
             region=self._api.region,
             zones=tuple(map(Zone, zones)),
             default_zones=tuple(zones),
@@ -98,14 +98,14 @@ class LiveMarket:
             prices_dated=dated,
             spot_estimated=not spot,
         )
-        return market, warnings
+        return region, warnings
 
     def _listed(self, warnings: list[str]) -> Listed:
-        feed = self._types
-        if feed.value:
-            _warn(warnings, feed.problem, "the last good list")
-            return feed.value
-        snapshot = self._snapshot(feed.problem, warnings)
+        lookup = self._types
+        if lookup.value:
+            _warn(warnings, lookup.problem, "the last good list")
+            return lookup.value
+        snapshot = self._snapshot(lookup.problem, warnings)
         return {
             spec: sorted({each.zone for each in snapshot.offerings[spec.name]})
             for spec in snapshot.specs
@@ -114,12 +114,12 @@ class LiveMarket:
     def _on_demand_prices(
         self, earlier: Catalog | None, warnings: list[str]
     ) -> tuple[dict[str, float], str | None]:
-        feed = self._on_demand
+        lookup = self._on_demand
         logged = _prices(earlier, ON_DEMAND) if earlier and not earlier.prices_dated else {}
-        if prices := feed.value or {name: price for (name, _), price in logged.items()}:
-            _warn(warnings, feed.problem, "the last good prices")
+        if prices := lookup.value or {name: price for (name, _), price in logged.items()}:
+            _warn(warnings, lookup.problem, "the last good prices")
             return prices, None
-        snapshot = self._snapshot(feed.problem, warnings)
+        snapshot = self._snapshot(lookup.problem, warnings)
         prices = {
             name: each.price
             for name, offerings in snapshot.offerings.items()
@@ -136,17 +136,17 @@ class LiveMarket:
         _warn(warnings, self._spot.problem, "the last good prices" if prices else "estimates")
         return prices
 
-    def _snapshot(self, problem: str, warnings: list[str]) -> RegionMarket:
+    def _snapshot(self, problem: str, warnings: list[str]) -> RegionOfferings:
         with suppress(UnknownRegion):
-            snapshot = bundled_market(self._api.region)
+            snapshot = bundled_offerings(self._api.region)
             _warn(warnings, problem, f"the bundled snapshot of {snapshot.prices_dated}")
             return snapshot
-        raise NoMarket(f"{problem}, and no snapshot of that region is bundled")
+        raise NoOfferings(f"{problem}, and no snapshot of that region is bundled")
 
 
-def _warn(warnings: list[str], problem: str, stand_in: str) -> None:
+def _warn(warnings: list[str], problem: str, substitute: str) -> None:
     if problem:
-        warnings.append(f"{problem}: using {stand_in}")
+        warnings.append(f"{problem}: using {substitute}")
 
 
 def _prices(catalog: Catalog, capacity_type: str) -> dict[tuple[str, str], float]:

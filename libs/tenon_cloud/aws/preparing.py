@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tenon_cloud.aws import tags
-from tenon_cloud.aws.addresses import Addresses
+from tenon_cloud.aws.addresses import SubnetAddresses
 from tenon_cloud.aws.api import AwsError
 from tenon_cloud.aws.bootstrap.node import BadUserData
 from tenon_cloud.aws.fleet_errors import NO_ADDRESSES, FleetError, refusal_for, refused
@@ -25,9 +25,13 @@ _MOST_TEMPLATES = 50
 _MOST_RESERVATIONS = 5  # Each is a template and a call of its own.
 
 
-class Preparer:
+class RequestPreparer:
     def __init__(
-        self, owner: tags.Owner, offerings: Offerings, templates: Templates, addresses: Addresses
+        self,
+        owner: tags.Owner,
+        offerings: Offerings,
+        templates: Templates,
+        addresses: SubnetAddresses,
     ) -> None:
         self._owner = owner
         self._offerings = offerings
@@ -45,7 +49,7 @@ class Preparer:
             await self._addresses.refresh(status.subnets)
             subnets = self._addresses.best(status.subnets)
             choices, variants = _within_limits(_variants(_reachable(request, subnets), offered))
-            self._addresses.promise(subnets[choices[0].zones[0]], _addresses_for(request))
+            self._addresses.reserve(subnets[choices[0].zones[0]], _addresses_for(request))
             templates = [
                 await self._template(request, offered, status, *each) for each in variants.items()
             ]

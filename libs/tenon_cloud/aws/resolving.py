@@ -30,31 +30,31 @@ async def resolve(
     if problems := list(refusals(node_class)):
         return ClassStatus(conditions=(Condition(_VALID, False, "Invalid", "; ".join(problems)),))
     terms, known, now = node_class.selectors, last or ClassStatus(), time()
-    found = _Findings(has_last=last is not None)
+    lookups = _Lookups(has_last=last is not None)
     plane = None
     if node_class.ami_family != "Custom" or any(each.alias for each in terms.images):
-        plane = await found.ask("ClusterReady", _control_plane(api, owner), known.control_plane)
+        plane = await lookups.ask("ClusterReady", _control_plane(api, owner), known.control_plane)
         if plane is None:
-            return ClassStatus(conditions=tuple(found.conditions))
-    subnets = await found.ask("SubnetsReady", select_subnets(api, terms.subnets), known.subnets)
-    groups = await found.ask(
+            return ClassStatus(conditions=tuple(lookups.conditions))
+    subnets = await lookups.ask("SubnetsReady", select_subnets(api, terms.subnets), known.subnets)
+    groups = await lookups.ask(
         "SecurityGroupsReady",
         select_security_groups(api, terms.security_groups),
         known.security_groups,
     )
     version = plane.version if plane else ""
-    images = await found.ask(
+    images = await lookups.ask(
         "AMIsReady", select_images(api, terms.images, version, now), known.images
     )
-    reservations = await found.ask(
+    reservations = await lookups.ask(
         "CapacityReservationsReady", select_reservations(api, node_class, now), known.reservations
     )
-    profile = await found.ask(
+    profile = await lookups.ask(
         "InstanceProfileReady", _profile(api, owner, node_class), known.instance_profile
     )
-    conditions = (*found.conditions, _user_data_condition(node_class, plane))
+    conditions = (*lookups.conditions, _user_data_condition(node_class, plane))
     return ClassStatus(
-        subnets, groups, images, reservations, profile, plane, conditions, tuple(found.warnings)
+        subnets, groups, images, reservations, profile, plane, conditions, tuple(lookups.warnings)
     )
 
 
@@ -85,8 +85,8 @@ def refusals(node_class: NodeClass) -> Iterator[str]:
             yield f"spec.tags: EC2 refuses {key[:128]!r}: it is too long, or starts with aws:"
 
 
-class _Findings:
-    _NOTHING = (
+class _Lookups:
+    _REQUIRED = (
         ("SubnetsReady", "SubnetsNotFound", "subnetSelectorTerms"),
         ("SecurityGroupsReady", "SecurityGroupsNotFound", "securityGroupSelectorTerms"),
         ("AMIsReady", "AMINotFound", "amiSelectorTerms"),
@@ -108,7 +108,7 @@ class _Findings:
             else:
                 condition = Condition(name, False, "LookupFailed", str(error))
         else:
-            for needed, reason, field in self._NOTHING:
+            for needed, reason, field in self._REQUIRED:
                 if name == needed and not value:
                     condition = Condition(name, False, reason, f"spec.{field} selects nothing")
         self.conditions.append(condition)

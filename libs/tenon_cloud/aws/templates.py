@@ -13,7 +13,7 @@ from tenon_cloud.aws.api import Api, AwsError, Json, filters
 
 PREFIX = "tenon.sh/"
 IDLE_SECONDS = 600.0
-_SETTLING_SECONDS = 30.0  # For so long, EC2 may not know a template that it has just created.
+_PROPAGATION_SECONDS = 30.0  # For so long, EC2 may not know a template that it has just created.
 
 _log = structlog.get_logger()
 
@@ -45,11 +45,11 @@ class Templates:
     def touch(self, names: Iterable[str]) -> None:
         self._used.update(dict.fromkeys(names, self._clock()))
 
-    def may_be_settling(self, names: Iterable[str]) -> bool:
-        since = self._clock() - _SETTLING_SECONDS
+    def may_be_propagating(self, names: Iterable[str]) -> bool:
+        since = self._clock() - _PROPAGATION_SECONDS
         return any(self._created.get(name, since) > since for name in names)
 
-    def doubt(self, names: Iterable[str]) -> None:
+    def forget(self, names: Iterable[str]) -> None:
         """One of these is gone, so each is created again before its next use."""
         for name in names:
             self._created.pop(name, None)
@@ -66,7 +66,7 @@ class Templates:
         for name in list(self._used):
             async with self._changing:
                 if self._clock() - self._used[name] >= IDLE_SECONDS:
-                    self.doubt([name])
+                    self.forget([name])
                     await self._delete(name)
                     if self._clock() - self._used[name] >= IDLE_SECONDS:
                         del self._used[name]

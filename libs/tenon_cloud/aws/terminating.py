@@ -18,11 +18,11 @@ class Terminator:
         self._api = api
         self._owner = owner
         self._wanted: set[str] = set()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def terminate(self, ids: Sequence[str]) -> None:
         self._wanted.update(filter(None, ids))
-        async with self._turn:
+        async with self._lock:
             if self._wanted.isdisjoint(ids):
                 return
             failures: dict[str, AwsError] = {}

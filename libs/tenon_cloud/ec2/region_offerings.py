@@ -13,7 +13,7 @@ from tenon_model.catalog import Catalog, InstanceType, Offering, Zone
 from tenon_model.node_class import NodeClass, Reservation
 
 
-class RegionMarket(Struct, frozen=True):
+class RegionOfferings(Struct, frozen=True):
     region: str
     zones: tuple[Zone, ...]
     default_zones: tuple[str, ...]  # For a node class whose subnets are not known.
@@ -23,9 +23,9 @@ class RegionMarket(Struct, frozen=True):
     spot_estimated: bool = False
 
 
-def catalog_for(market: RegionMarket, node_class: NodeClass) -> Catalog:
+def catalog_for(region: RegionOfferings, node_class: NodeClass) -> Catalog:
     """The types that the class can launch in its zones, sized by its image, kubelet and disks."""
-    open_zones = {zone.name for zone in node_class.zones} or set(market.default_zones)
+    open_zones = {zone.name for zone in node_class.zones} or set(region.default_zones)
     # With no subnets to go by, a reservation is taken to be in a zone that the class can reach.
     reservations = [
         each for each in node_class.reservations if each.zone in open_zones or not node_class.zones
@@ -34,15 +34,15 @@ def catalog_for(market: RegionMarket, node_class: NodeClass) -> Catalog:
     for reservation in reservations:
         reserved[reservation.instance_type].append(_reserved_offering(reservation))
     types = []
-    for spec in market.specs:
+    for spec in region.specs:
         offerings = [
-            each for each in market.offerings.get(spec.name, ()) if each.zone in open_zones
+            each for each in region.offerings.get(spec.name, ()) if each.zone in open_zones
         ]
         offerings += reserved.get(spec.name, ())
         if offerings and _can_launch(node_class, spec):
             types.append(_instance_type(spec, node_class, tuple(offerings)))
-    zones = _zones(open_zones | {each.zone for each in reservations}, market, node_class)
-    return Catalog(market.region, zones, tuple(types), market.prices_dated, market.spot_estimated)
+    zones = _zones(open_zones | {each.zone for each in reservations}, region, node_class)
+    return Catalog(region.region, zones, tuple(types), region.prices_dated, region.spot_estimated)
 
 
 def _can_launch(node_class: NodeClass, spec: InstanceSpec) -> bool:
@@ -50,9 +50,9 @@ def _can_launch(node_class: NodeClass, spec: InstanceSpec) -> bool:
     return node_class.ready and (spec.arch == "amd64" or not is_windows)
 
 
-def _zones(names: set[str], market: RegionMarket, node_class: NodeClass) -> tuple[Zone, ...]:
+def _zones(names: set[str], region: RegionOfferings, node_class: NodeClass) -> tuple[Zone, ...]:
     # Each account maps names to IDs in its own way, so the class's subnets have the last word.
-    ids = {zone.name: zone.id for zone in (*market.zones, *node_class.zones) if zone.id}
+    ids = {zone.name: zone.id for zone in (*region.zones, *node_class.zones) if zone.id}
     return tuple(Zone(name, ids.get(name)) for name in sorted(names))
 
 

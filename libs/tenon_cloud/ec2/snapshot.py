@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tenon_cloud.ec2.region_offerings import RegionMarket, catalog_for
+from tenon_cloud.ec2.region_offerings import RegionOfferings, catalog_for
 from tenon_cloud.ec2.specs import InstanceSpec
 from tenon_cloud.ec2.spot import estimate_spot_price
 from tenon_model import labels
@@ -44,11 +44,11 @@ def bundled_catalog(node_class: NodeClass, region: str = "us-east-1") -> Catalog
 
 @lru_cache(maxsize=32)
 def _catalog(node_class: bytes, region: str) -> Catalog:
-    return catalog_for(bundled_market(region), msgspec.json.decode(node_class, type=NodeClass))
+    return catalog_for(bundled_offerings(region), msgspec.json.decode(node_class, type=NodeClass))
 
 
 @cache
-def bundled_market(region: str) -> RegionMarket:
+def bundled_offerings(region: str) -> RegionOfferings:
     files = {path.stem: path for path in REGIONS_FOLDER.glob("*.json")}
     if region not in files:
         raise UnknownRegion(
@@ -57,7 +57,7 @@ def bundled_market(region: str) -> RegionMarket:
             "(`tenon catalog refresh` writes one)"
         )
     stored = msgspec.json.decode(files[region].read_bytes(), type=RegionFile)
-    return RegionMarket(
+    return RegionOfferings(
         region=region,
         zones=stored.zones,
         default_zones=stored.default_zones,

@@ -12,10 +12,10 @@ from tenon_cloud.ec2.specs import InstanceSpec
 def estimate_spot_price(spec: InstanceSpec, zone: str, on_demand: float) -> float:
     family = spec.name.partition(".")[0]
     share = 0.50 if spec.gpu or spec.accelerator else 0.40
-    share += 0.07 * _wobble(family) + 0.02 * _wobble(spec.name) + 0.03 * _wobble(spec.name + zone)
+    share += 0.07 * _jitter(family) + 0.02 * _jitter(spec.name) + 0.03 * _jitter(spec.name + zone)
     return round(on_demand * share, 4)
 
 
-def _wobble(key: str) -> float:
+def _jitter(key: str) -> float:
     """A fixed number from -1 to 1."""
     return crc32(key.encode()) / 2**31 - 1

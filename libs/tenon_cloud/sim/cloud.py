@@ -26,12 +26,12 @@ from tenon_cloud.sim.faults import (
     Vanish,
 )
 from tenon_cloud.sim.state import (
-    Books,
     Duds,
     Entry,
     Impaired,
     Muted,
     Shortage,
+    SimState,
     Started,
     Stopped,
     Throttled,
@@ -69,16 +69,18 @@ class SimulatedCloud:
 
     @asynccontextmanager
     async def fleet(self, cluster: str, offerings: Offerings) -> AsyncIterator["SimulatedFleet"]:
-        books = Books()
-        reader = LogReader(self._bus, cluster, books)
+        state = SimState()
+        reader = LogReader(self._bus, cluster, state)
         writer = LogWriter(reader)
-        fleet = SimulatedFleet(books, writer, offerings, self._boot_seconds)
+        fleet = SimulatedFleet(state, writer, offerings, self._boot_seconds)
         await reader.create()
         async with asyncio.TaskGroup() as group:
             following = group.create_task(reader.follow())
             await writer.take_over()
             writing = group.create_task(writer.run())
-            faults = await self._bus.client.subscribe(subjects.faults(cluster), cb=fleet.answer)
+            faults = await self._bus.client.subscribe(
+                subjects.faults(cluster), cb=fleet.answer_fault_request
+            )
             try:
                 yield fleet
             finally:
@@ -93,42 +95,42 @@ class SimulatedFleet:
     listing_lag = 0.0
 
     def __init__(
-        self, books: Books, writer: LogWriter[Entry], offerings: Offerings, boot_seconds: float
+        self, state: SimState, writer: LogWriter[Entry], offerings: Offerings, boot_seconds: float
     ) -> None:
-        self._books = books
+        self._state = state
         self._writer = writer
         self._offerings = offerings
         self._boot_seconds = boot_seconds
         self._unwritten: dict[str, Started] = {}  # By token: decided, but not yet in the books.
         self._acknowledged: set[str] = set()
-        self._has_news = asyncio.Event()
+        self._has_new_fault = asyncio.Event()
 
     @property
     def sweep_seconds(self) -> float:
-        return min(max(2.0, len(self._books.live) / 20), 10.0)
+        return min(max(2.0, len(self._state.live) / 20), 10.0)
 
     async def prepare(self, request: LaunchRequest) -> LaunchRequest:
         return request
 
     async def launch(self, request: LaunchRequest) -> Launched:
-        self._take_call()
+        self._raise_if_throttled()
         sold_out: list[Market] = []
-        if request.token in self._books.by_token or request.token in self._unwritten:
+        if request.token in self._state.by_token or request.token in self._unwritten:
             await self._writer.append(())  # It is in the books once a later write is.
         else:
             started = self._unwritten[request.token] = self._choose(request, sold_out)
             await self._writer.append([started])
         self._unwritten.pop(request.token, None)
-        self._send_answer()
-        instance = self._books.instance(self._books.by_token[request.token], time())
+        self._raise_if_muted()
+        instance = self._state.instance(self._state.by_token[request.token], time())
         return Launched(instance, tuple(sold_out))
 
-    def _take_call(self) -> None:
-        if time() < self._books.throttled_until:
+    def _raise_if_throttled(self) -> None:
+        if time() < self._state.throttled_until:
             raise Unavailable("the simulated cloud is throttling calls")
 
-    def _send_answer(self) -> None:
-        if time() < self._books.muted_until:
+    def _raise_if_muted(self) -> None:
+        if time() < self._state.muted_until:
             raise Unavailable("the call to the simulated cloud timed out")
 
     def _choose(self, request: LaunchRequest, sold_out: list[Market]) -> Started:
@@ -136,7 +138,7 @@ class SimulatedFleet:
         for choice in request.choices:
             for zone in choice.zones:
                 market = (choice.instance_type, zone, choice.capacity_type)
-                if any(each.covers(market, now) for each in self._books.shortages):
+                if any(each.covers(market, now) for each in self._state.shortages):
                     sold_out.append(market)
                 elif self._has_room(request.node_class, choice):
                     name = f"i-{secrets.randbits(68):017x}"
@@ -153,9 +155,9 @@ class SimulatedFleet:
         raise NoCapacity(tuple(sold_out))
 
     def _running_at(self, now: float) -> float | None:
-        unwritten = (e for token, e in self._unwritten.items() if token not in self._books.by_token)
-        is_dud = self._books.duds > sum(each.running_at is None for each in unwritten)
-        return None if is_dud else now + self._boot_seconds
+        unwritten = (e for token, e in self._unwritten.items() if token not in self._state.by_token)
+        never_joins = self._state.never_joining > sum(each.running_at is None for each in unwritten)
+        return None if never_joins else now + self._boot_seconds
 
     def _has_room(self, node_class: str, choice: Choice) -> bool:
         """Whether the choice's reservation, if it has one, has an instance left."""
@@ -173,54 +175,56 @@ class SimulatedFleet:
         unwritten = Counter(
             each.instance.reservation_id
             for token, each in self._unwritten.items()
-            if token not in self._books.by_token
+            if token not in self._state.by_token
         )
-        drawn = self._books.drawn[choice.reservation_id] + unwritten[choice.reservation_id]
-        return any(size is None or drawn < size for size in sizes)
+        reserved_in_use = (
+            self._state.reserved_in_use[choice.reservation_id] + unwritten[choice.reservation_id]
+        )
+        return any(size is None or reserved_in_use < size for size in sizes)
 
     async def instances(self, ids: Sequence[str] | None = None) -> list[Instance]:
-        self._take_call()
-        return self.machines(ids)
+        self._raise_if_throttled()
+        return self.live_instances(ids)
 
-    def machines(self, ids: Sequence[str] | None = None) -> list[Instance]:
+    def live_instances(self, ids: Sequence[str] | None = None) -> list[Instance]:
         """The live instances, as their own kubelets know them with no call to the cloud."""
-        live, now = self._books.live, time()
+        live, now = self._state.live, time()
         wanted = live if ids is None else ids
-        return [self._books.instance(live[each], now) for each in wanted if each in live]
+        return [self._state.instance(live[each], now) for each in wanted if each in live]
 
-    async def recall(self, instances: Sequence[Instance]) -> None:
+    async def restore(self, instances: Sequence[Instance]) -> None:
         """Enters running instances that the books have never heard of."""
-        known = self._books.live.keys() | self._books.terminated.keys()
+        known = self._state.live.keys() | self._state.terminated.keys()
         if lost := [Started(each.id, each, 0.0) for each in instances if each.id not in known]:
             await self._writer.append(lost)
 
     async def terminate(self, ids: Sequence[str]) -> None:
-        self._take_call()
+        self._raise_if_throttled()
         await self._writer.append([Stopped(list(ids))])
-        self._send_answer()
+        self._raise_if_muted()
 
     async def notices(self) -> list[Notice]:
         """Instances whose time is up are taken back here, as the launcher always listens."""
-        self._has_news.clear()
-        warned, now = self._books.warned, time()
+        self._has_new_fault.clear()
+        warned, now = self._state.warned, time()
         if due := [each for each, at in warned.items() if at <= now]:
             await self._writer.append([Stopped(due)])
         self._acknowledged &= warned.keys()
-        if unheard := sorted(warned.keys() - self._acknowledged):
-            return [Notice("SpotInterruption", each, _WARNING) for each in unheard]
+        if unacknowledged := sorted(warned.keys() - self._acknowledged):
+            return [Notice("SpotInterruption", each, _WARNING) for each in unacknowledged]
         with suppress(TimeoutError):
             async with asyncio.timeout(min([now + _WAIT_SECONDS, *warned.values()]) - now):
-                await self._has_news.wait()
+                await self._has_new_fault.wait()
         return []
 
     async def acknowledge(self, notices: Sequence[Notice]) -> None:
         self._acknowledged.update(each.instance_id for each in notices)
 
-    async def answer(self, request: Msg) -> None:
-        refusal = await self.rehearse(msgspec.json.decode(request.data, type=Fault))
+    async def answer_fault_request(self, request: Msg) -> None:
+        refusal = await self.inject(msgspec.json.decode(request.data, type=Fault))
         await request.respond(refusal.encode())
 
-    async def rehearse(self, fault: Fault) -> str:
+    async def inject(self, fault: Fault) -> str:
         """Returns why it cannot be done, or nothing."""
         now = time()
         entry: Entry
@@ -232,17 +236,17 @@ class SimulatedFleet:
         elif isinstance(fault, Throttle | Timeout):
             entry = (Throttled if isinstance(fault, Throttle) else Muted)(now + fault.seconds)
         else:
-            live = (each.instance for each in self._books.live.values())
+            live = (each.instance for each in self._state.live.values())
             target = next((each.id for each in live if each.claim == fault.node), None)
             if target is None:
                 return "the simulated cloud runs no instance for that node"
-            entry = _striking(fault, target, now)
+            entry = _record_of_fault(fault, target, now)
         await self._writer.append([entry])
-        self._has_news.set()
+        self._has_new_fault.set()
         return ""
 
 
-def _striking(fault: Interrupt | Vanish | Unhealthy, instance_id: str, now: float) -> Entry:
+def _record_of_fault(fault: Interrupt | Vanish | Unhealthy, instance_id: str, now: float) -> Entry:
     if isinstance(fault, Interrupt):
         return Warned(instance_id, now + fault.seconds)
     return Stopped([instance_id]) if isinstance(fault, Vanish) else Impaired(instance_id)

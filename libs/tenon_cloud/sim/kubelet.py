@@ -13,7 +13,7 @@ from time import monotonic, time
 import structlog
 
 from tenon_cloud.sim.cloud import SimulatedFleet
-from tenon_cloud.sim.kubelet_pods import Pods
+from tenon_cloud.sim.kubelet_pods import PodRunner
 from tenon_kube.client import STRATEGIC, Client, Json
 from tenon_kube.errors import Conflict, KubeError, NotFound
 from tenon_kube.resources import LEASES, NODES
@@ -22,7 +22,7 @@ from tenon_model.launch import Instance
 from tenon_model.quantity import format_resources
 from tenon_model.taint import NO_EXECUTE, Taint
 from tenon_orchestrator.kubernetes.inventory import Inventory
-from tenon_orchestrator.kubernetes.objects import Claim, Node, Owner, moment
+from tenon_orchestrator.kubernetes.objects import Claim, Node, Owner, timestamp_text
 from tenon_state.instances import Instances
 
 SCHEME = "sim://"
@@ -44,22 +44,22 @@ class Kubelets:
         self._inventory = inventory
         self._running: dict[str, Instance] = {}  # By provider ID.
         self._renewed_at: dict[str, float] = {}  # For each that has registered.
-        self._pods = Pods(client, self._working_node)
+        self._pods = PodRunner(client, self._working_node)
 
     async def recover(self) -> None:
         """Books that were lost with NATS are made again from the cluster's NodeClaims."""
         claims = self._inventory.claims.values()
-        await self._fleet.recall(list(filter(None, map(_instance_of, claims))))
+        await self._fleet.restore(list(filter(None, map(_instance_of, claims))))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._pods.run())
             while True:
-                listed = self._fleet.machines()
+                listed = self._fleet.live_instances()
                 self._running = {e.provider_id: e for e in listed if e.state == "running"}
                 self._renewed_at = {k: v for k, v in self._renewed_at.items() if k in self._running}
                 if self._inventory.is_current:
-                    await _all(filter(None, map(self._next_step, self._running.values())))
+                    await _run_steps(filter(None, map(self._next_step, self._running.values())))
                 await asyncio.sleep(_ROUND_SECONDS)
 
     def _working_node(self, name: str) -> Node | None:
@@ -84,18 +84,20 @@ class Kubelets:
             return self._renew(instance, known)
         return None
 
-    async def _register(self, instance: Instance, machine: node.Node) -> None:
-        facts = {key: machine.labels[key] for key in _SELF_REPORTED if key in machine.labels}
-        facts = labels.with_aliases(facts) | {labels.HOSTNAME: instance.id}
+    async def _register(self, instance: Instance, launched: node.Node) -> None:
+        node_labels = {
+            key: launched.labels[key] for key in _SELF_REPORTED if key in launched.labels
+        }
+        node_labels = labels.with_aliases(node_labels) | {labels.HOSTNAME: instance.id}
         registration = {
-            "metadata": {"name": instance.id, "labels": facts},
+            "metadata": {"name": instance.id, "labels": node_labels},
             "spec": {
                 "providerID": instance.provider_id,
                 "taints": [Taint(labels.UNREGISTERED_TAINT, NO_EXECUTE)],
             },
             "status": {
-                "capacity": format_resources(machine.capacity),
-                "allocatable": format_resources(machine.allocatable),
+                "capacity": format_resources(launched.capacity),
+                "allocatable": format_resources(launched.allocatable),
                 "conditions": _conditions(instance),
             },
         }
@@ -107,13 +109,13 @@ class Kubelets:
         await self._renew(instance, known)
         status = {"status": {"conditions": _conditions(instance)}}
         await self._client.patch(NODES.path(known.key, "status"), status, STRATEGIC)
-        self._pods.revive(known.key)
+        self._pods.resync(known.key)
 
     async def _renew(self, instance: Instance, known: Node) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {"holderIdentity": known.key, "leaseDurationSeconds": 40, "renewTime": now}
         if instance.provider_id not in self._renewed_at:
-            self._pods.revive(known.key)
+            self._pods.resync(known.key)
         self._renewed_at[instance.provider_id] = monotonic()
         try:
             await self._client.patch(LEASES.path(f"kube-node-lease/{known.key}"), {"spec": spec})
@@ -123,12 +125,12 @@ class Kubelets:
             await self._client.create(LEASES.path("kube-node-lease/"), lease)
 
 
-async def _all(steps: Iterable[Awaitable[None]]) -> None:
+async def _run_steps(steps: Iterable[Awaitable[None]]) -> None:
     """A step that fails is due again in the next round."""
-    turns = asyncio.Semaphore(_AT_ONCE)
+    concurrency = asyncio.Semaphore(_AT_ONCE)
 
     async def take(step: Awaitable[None]) -> None:
-        async with turns:
+        async with concurrency:
             try:
                 await step
             except KubeError as error:
@@ -139,17 +141,19 @@ async def _all(steps: Iterable[Awaitable[None]]) -> None:
 
 
 def _conditions(instance: Instance) -> list[Json]:
-    times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), moment(time()))
+    times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), timestamp_text(time()))
     ready = ("False", _IMPAIRED) if instance.impaired else ("True", "KubeletReady")
-    calm = dict.fromkeys(("MemoryPressure", "DiskPressure", "PIDPressure"), ("False", "Simulated"))
+    no_pressure = dict.fromkeys(
+        ("MemoryPressure", "DiskPressure", "PIDPressure"), ("False", "Simulated")
+    )
     return [
         {"type": name, "status": status, "reason": reason, "message": ""} | times
-        for name, (status, reason) in (calm | {"Ready": ready}).items()
+        for name, (status, reason) in (no_pressure | {"Ready": ready}).items()
     ]
 
 
 def _instance_of(claim: Claim) -> Instance | None:
-    provider_id, facts = claim.status.provider_id, claim.metadata.labels
+    provider_id, node_labels = claim.status.provider_id, claim.metadata.labels
     if not provider_id.startswith(SCHEME):
         return None
     created = claim.metadata.creation_timestamp
@@ -157,9 +161,9 @@ def _instance_of(claim: Claim) -> Instance | None:
         provider_id.rpartition("/")[2],
         provider_id,
         claim.key,
-        facts.get(labels.INSTANCE_TYPE, ""),
-        facts.get(labels.ZONE, ""),
-        facts.get(labels.CAPACITY_TYPE, labels.ON_DEMAND),
+        node_labels.get(labels.INSTANCE_TYPE, ""),
+        node_labels.get(labels.ZONE, ""),
+        node_labels.get(labels.CAPACITY_TYPE, labels.ON_DEMAND),
         created.timestamp() if created else time(),
-        reservation_id=facts.get(labels.RESERVATION_ID),
+        reservation_id=node_labels.get(labels.RESERVATION_ID),
     )

@@ -18,14 +18,14 @@ from tenon_manifests.objects.pods import Pod
 from tenon_manifests.requests import effective_requests
 from tenon_model import quantity
 from tenon_model.quantity import Resources, add_to, parse_resources
-from tenon_orchestrator.kubernetes.objects import Node, moment
+from tenon_orchestrator.kubernetes.objects import Node, timestamp_text
 
 _AT_ONCE = 32
 _STARTED = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
 _log = structlog.get_logger()
 
 
-class Pods:
+class PodRunner:
     def __init__(self, client: Client, working_node: Callable[[str], Node | None]) -> None:
         self._client = client
         self._working_node = working_node
@@ -34,7 +34,7 @@ class Pods:
         self._on: dict[str, dict[str, Pod]] = defaultdict(dict)  # By node, then by UID.
         self._admitted: dict[str, dict[str, Resources]] = defaultdict(dict)
         self._due: dict[str, Pod] = {}
-        self._reviving: set[str] = set()
+        self._resyncing: set[str] = set()
         self._any = asyncio.Event()
 
     def _changed(self, before: Seen | None, after: Seen | None) -> None:
@@ -54,32 +54,32 @@ class Pods:
                 self._due[new.metadata.uid] = new
                 self._any.set()
 
-    def revive(self, node: str) -> None:
+    def resync(self, node: str) -> None:
         """The node's kubelet is back, and reports on all its pods."""
         self._due |= self._on.get(node, {})
-        self._reviving |= self._on.get(node, {}).keys()
+        self._resyncing |= self._on.get(node, {}).keys()
         self._any.set()
 
     async def run(self) -> None:
-        turns = asyncio.Semaphore(_AT_ONCE)
+        concurrency = asyncio.Semaphore(_AT_ONCE)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watch.run())
             while await self._any.wait():
                 self._any.clear()
                 due, self._due = self._due, {}
-                await asyncio.gather(*(self._attend(pod, turns) for pod in due.values()))
+                await asyncio.gather(*(self._sync(pod, concurrency) for pod in due.values()))
 
-    async def _attend(self, pod: Pod, turns: asyncio.Semaphore) -> None:
+    async def _sync(self, pod: Pod, concurrency: asyncio.Semaphore) -> None:
         uid, node = pod.metadata.uid, self._working_node(pod.spec.node_name)
-        is_revived = uid in self._reviving
-        self._reviving.discard(uid)
+        is_resync = uid in self._resyncing
+        self._resyncing.discard(uid)
         if node is None or uid not in self._on.get(node.key, ()):
             return
         is_shown_ready = status_of(pod.status.conditions, "Ready") == "True"
-        needs_status = pod.status.phase != "Running" or (is_revived and not is_shown_ready)
+        needs_status = pod.status.phase != "Running" or (is_resync and not is_shown_ready)
         status = self._admit(pod, node) if needs_status and not pod.is_deleting else None
         try:
-            async with turns:
+            async with concurrency:
                 if pod.is_deleting:
                     await self._client.delete(PODS.path(pod.key), uid, grace_seconds=0)
                 elif status:
@@ -103,7 +103,7 @@ class Pods:
                 message = f"Pod was rejected: Node didn't have enough resource: {short}"
                 return {"phase": "Failed", "reason": f"OutOf{short}", "message": message}
             admitted[pod.metadata.uid] = needs
-        now = moment(time())
+        now = timestamp_text(time())
         conditions = [{"type": e, "status": "True", "lastTransitionTime": now} for e in _STARTED]
         started = {} if pod.status.start_time else {"startTime": now}
         running = {"ready": True, "started": True, "state": {"running": {"startedAt": now}}}

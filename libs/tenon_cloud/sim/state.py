@@ -70,7 +70,7 @@ class Muted(Record, frozen=True):
 Entry = Started | Stopped | Shortage | Warned | Impaired | Duds | Throttled | Muted
 
 
-class Books(Slice[Entry]):
+class SimState(Slice[Entry]):
     log = "sim"
     record_type = Entry
 
@@ -79,11 +79,11 @@ class Books(Slice[Entry]):
         self.live: dict[str, Started] = {}
         self.terminated: dict[str, Started] = {}
         self.by_token: dict[str, Started] = {}
-        self.drawn: Counter[str | None] = Counter()  # Live instances by reservation.
+        self.reserved_in_use: Counter[str | None] = Counter()  # Live instances by reservation.
         self.shortages: list[Shortage] = []
         self.warned: dict[str, float] = {}
         self.impaired: set[str] = set()
-        self.duds = 0
+        self.never_joining = 0
         self.throttled_until = 0.0
         self.muted_until = 0.0
 
@@ -91,14 +91,14 @@ class Books(Slice[Entry]):
         match record:
             case Started():
                 self.live[record.instance.id] = self.by_token[record.token] = record
-                self.drawn[record.instance.reservation_id] += 1
-                self.duds = max(0, self.duds - (record.running_at is None))
+                self.reserved_in_use[record.instance.reservation_id] += 1
+                self.never_joining = max(0, self.never_joining - (record.running_at is None))
             case Warned() if record.id in self.live:
                 self.warned.setdefault(record.id, record.at)
             case Impaired() if record.id in self.live:
                 self.impaired.add(record.id)
             case Duds():
-                self.duds = record.count
+                self.never_joining = record.count
             case Throttled():
                 self.throttled_until = record.until
             case Muted():
@@ -112,7 +112,7 @@ class Books(Slice[Entry]):
 
     def _stop(self, instance_id: str) -> None:
         if started := self.live.pop(instance_id, None):
-            self.drawn[started.instance.reservation_id] -= 1
+            self.reserved_in_use[started.instance.reservation_id] -= 1
             self.terminated[instance_id] = started
             self.warned.pop(instance_id, None)
             self.impaired.discard(instance_id)
@@ -127,7 +127,11 @@ class Books(Slice[Entry]):
         yield from self.shortages
         yield from (Warned(*each) for each in self.warned.items())
         yield from map(Impaired, sorted(self.impaired))
-        yield from (Duds(self.duds), Throttled(self.throttled_until), Muted(self.muted_until))
+        yield from (
+            Duds(self.never_joining),
+            Throttled(self.throttled_until),
+            Muted(self.muted_until),
+        )
 
     def instance(self, started: Started, now: float) -> Instance:
         """The instance in the state that it has reached."""

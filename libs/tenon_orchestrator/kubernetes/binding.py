@@ -15,7 +15,7 @@ from prometheus_client import Counter
 from tenon_kube.client import Client
 from tenon_kube.errors import ApiError, Conflict, KubeError, NotFound, Throttled
 from tenon_kube.resources import PODS
-from tenon_orchestrator.kubernetes.binding_order import lanes
+from tenon_orchestrator.kubernetes.binding_order import independent_groups
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.objects import Node
 from tenon_state.plans import PodEntry
@@ -23,7 +23,7 @@ from tenon_state.view import View
 
 _AT_ONCE = 16
 
-Vet = Callable[[Sequence[PodEntry], Collection[str]], Awaitable[dict[str, str]]]
+CheckBindings = Callable[[Sequence[PodEntry], Collection[str]], Awaitable[dict[str, str]]]
 """Why each of some pods cannot be bound in that order, given the pods bound a moment ago."""
 
 _OUTCOMES = Counter("tenon_bindings", "Planned pods on held nodes, by outcome.", ["outcome"])
@@ -31,42 +31,46 @@ _log = structlog.get_logger()
 
 
 class Bindings:
-    def __init__(self, client: Client, view: View, inventory: Inventory, vet: Vet | None) -> None:
-        """With no `vet`, kube-scheduler binds everything."""
-        self.holds_nodes = vet is not None
+    def __init__(
+        self, client: Client, view: View, inventory: Inventory, check: CheckBindings | None
+    ) -> None:
+        """With no `check`, kube-scheduler binds everything."""
+        self.holds_nodes = check is not None
         self._client = client
         self._view = view
         self._inventory = inventory
-        self._vet = vet
+        self._check = check
         # Placements that are still `Planned` in the view, and that need nothing more from here.
         self._bound: dict[str, int] = {}
-        self._left: dict[str, int] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._left_to_scheduler: dict[str, int] = {}
+        self._concurrency = asyncio.Semaphore(_AT_ONCE)
 
     async def bind(self, due: Sequence[PodEntry]) -> list[PodEntry]:
         self._forget_settled()
         ours = [each for each in due if self.will_bind(each) and self._open_to_binding(each.node)]
-        if not (ours and self._vet):
+        if not (ours and self._check):
             return []
-        refused = await self._vet(ours, list(self._bound))
+        refused = await self._check(ours, list(self._bound))
         for entry in ours:
             if entry.pod in refused:
-                self._leave(entry, refused[entry.pod])
+                self._leave_to_scheduler(entry, refused[entry.pod])
         passed = [each for each in ours if each.pod not in refused]
-        await asyncio.gather(*map(self._bind_in_order, lanes(passed, self._view.objects.shapes)))
+        await asyncio.gather(
+            *map(self._bind_in_order, independent_groups(passed, self._view.objects.shapes))
+        )
         return [each for each in ours if self._bound.get(each.pod) == each.revision]
 
     @property
     def progress(self) -> tuple[int, int]:
         """Changes when a pod is bound or left to the scheduler, which the view hears of later."""
-        return len(self._bound), len(self._left)
+        return len(self._bound), len(self._left_to_scheduler)
 
     async def nominate(self, name: str, node: Node) -> None:
         """kube-scheduler tries a pod's nominated node first, and keeps its room there for it."""
 
         async def nominate(entry: PodEntry) -> None:
             patch = {"metadata": {"uid": entry.uid}, "status": {"nominatedNodeName": node.key}}
-            async with self._turns:
+            async with self._concurrency:
                 with suppress(ApiError):  # It has been bound or deleted; and this is only a hint.
                     await self._client.patch(PODS.path(entry.pod, "status"), patch)
 
@@ -81,21 +85,24 @@ class Bindings:
 
     def will_bind(self, entry: PodEntry) -> bool:
         shape = self._view.objects.shapes.get(entry.shape)
-        is_done = entry.revision in (self._bound.get(entry.pod), self._left.get(entry.pod))
+        is_done = entry.revision in (
+            self._bound.get(entry.pod),
+            self._left_to_scheduler.get(entry.pod),
+        )
         return shape is not None and not shape.needs_scheduler and not is_done
 
     def _open_to_binding(self, name: str) -> Node | None:
         node = self._inventory.node_of(name)
         return node if node and node.is_held and node.is_initialized else None
 
-    async def _bind_in_order(self, lane: list[PodEntry]) -> None:
-        for entry in lane:
+    async def _bind_in_order(self, group: list[PodEntry]) -> None:
+        for entry in group:
             if not await self._bind(entry):
                 return  # What follows may count on it, and is judged anew next time.
 
     async def _bind(self, entry: PodEntry) -> bool:
         """False if the pod may now be anywhere but where it was planned."""
-        async with self._turns:
+        async with self._concurrency:
             node = self._open_to_binding(entry.node)
             if node is None or self._view.plans.pods.get(entry.pod) != entry:
                 return False
@@ -106,27 +113,27 @@ class Bindings:
             try:
                 await self._client.create(PODS.path(entry.pod, "binding"), binding)
             except (NotFound, Conflict) as error:
-                self._leave(entry, str(error))
+                self._leave_to_scheduler(entry, str(error))
                 return False
             except KubeError as error:
                 _log.warning("cannot bind", pod=entry.pod, error=str(error))
                 if _is_final(error):
-                    self._leave(entry, str(error))
+                    self._leave_to_scheduler(entry, str(error))
                 return False
         self._bound[entry.pod] = entry.revision
         _OUTCOMES.labels("Bound").inc()
         return True
 
-    def _leave(self, entry: PodEntry, why: str) -> None:
-        self._left[entry.pod] = entry.revision
+    def _leave_to_scheduler(self, entry: PodEntry, why: str) -> None:
+        self._left_to_scheduler[entry.pod] = entry.revision
         _OUTCOMES.labels("LeftToScheduler").inc()
         _log.debug("left to kube-scheduler", pod=entry.pod, node=entry.node, cause=why)
 
     def _forget_settled(self) -> None:
         placed = self._view.plans.pods
-        self._bound, self._left = (
+        self._bound, self._left_to_scheduler = (
             {pod: at for pod, at in done.items() if pod in placed and placed[pod].revision == at}
-            for done in (self._bound, self._left)
+            for done in (self._bound, self._left_to_scheduler)
         )
 
 

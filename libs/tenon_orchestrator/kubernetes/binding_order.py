@@ -11,7 +11,9 @@ from tenon_model.selectors import SelectorIndex
 from tenon_state.plans import PodEntry
 
 
-def lanes(pods: Sequence[PodEntry], shapes: Mapping[str, PodShape]) -> list[list[PodEntry]]:
+def independent_groups(
+    pods: Sequence[PodEntry], shapes: Mapping[str, PodShape]
+) -> list[list[PodEntry]]:
     """Each lane keeps the order that the pods are given in."""
     present = {each.shape: shapes[each.shape] for each in pods if each.shape in shapes}
     counting: SelectorIndex[str] = SelectorIndex()
@@ -19,17 +21,17 @@ def lanes(pods: Sequence[PodEntry], shapes: Mapping[str, PodShape]) -> list[list
         rules = shape.rules
         for counted in [each.pods for each in rules.affinity] + [e.pods for e in rules.spreads]:
             counting.add(counted, key)
-    leaders: dict[str, str] = {}  # A forest over the shapes that have a part in some order.
+    parents: dict[str, str] = {}  # A forest over the shapes that have a part in some order.
 
-    def leader_of(key: str) -> str:
-        while leaders.setdefault(key, key) != key:
-            key = leaders[key]
+    def root_of(key: str) -> str:
+        while parents.setdefault(key, key) != key:
+            key = parents[key]
         return key
 
     for key, shape in present.items():
         for counter in counting.candidates(shape):
-            leaders[leader_of(counter)] = leader_of(key)
-    by_lane: dict[str, list[PodEntry]] = defaultdict(list)
+            parents[root_of(counter)] = root_of(key)
+    groups: dict[str, list[PodEntry]] = defaultdict(list)
     for entry in pods:
-        by_lane[leader_of(entry.shape) if entry.shape in leaders else entry.pod].append(entry)
-    return list(by_lane.values())
+        groups[root_of(entry.shape) if entry.shape in parents else entry.pod].append(entry)
+    return list(groups.values())

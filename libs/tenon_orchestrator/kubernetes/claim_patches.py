@@ -9,7 +9,11 @@ from tenon_model.labels import Labels
 from tenon_model.node import NodeClaim
 from tenon_model.quantity import format_resources
 from tenon_model.requirement import Expression
-from tenon_orchestrator.kubernetes.conditions import Verdict, Verdicts, with_verdicts
+from tenon_orchestrator.kubernetes.conditions import (
+    WantedCondition,
+    WantedConditions,
+    with_conditions,
+)
 from tenon_orchestrator.kubernetes.node_patches import why_not_initialized
 from tenon_orchestrator.kubernetes.objects import FINALIZER, Claim, Node, Owner
 from tenon_state.guards import Guards
@@ -18,7 +22,13 @@ from tenon_state.plans import NodeEntry
 from tenon_state.view import View
 
 # Karpenter's CRDs allow only some keys here, and which ones depends on their version.
-_LISTED = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, labels.ARCH, labels.OS)
+_REQUIREMENT_KEYS = (
+    labels.INSTANCE_TYPE,
+    labels.ZONE,
+    labels.CAPACITY_TYPE,
+    labels.ARCH,
+    labels.OS,
+)
 
 
 def claim_object(claim: NodeClaim, pool: karpenter.NodePool) -> Json:
@@ -26,7 +36,7 @@ def claim_object(claim: NodeClaim, pool: karpenter.NodePool) -> Json:
     template = pool.spec.template.spec
     own = {
         key: value
-        for key, value in _lasting(claim.labels).items()
+        for key, value in _without_join_labels(claim.labels).items()
         if key not in labels.WELL_KNOWN or key in (labels.POOL, labels.OS)
     }
     if template.node_class_ref:
@@ -56,7 +66,9 @@ def claim_object(claim: NodeClaim, pool: karpenter.NodePool) -> Json:
 
 
 def _requirements(claim: NodeClaim) -> list[Expression]:
-    listed = {e.key: e for e in claim.requirements if e.key in _LISTED and e.operator == "In"}
+    listed = {
+        e.key: e for e in claim.requirements if e.key in _REQUIREMENT_KEYS and e.operator == "In"
+    }
     listed.setdefault(
         labels.INSTANCE_TYPE, Expression(labels.INSTANCE_TYPE, "In", claim.instance_type_options)
     )
@@ -67,10 +79,10 @@ def _requirements(claim: NodeClaim) -> list[Expression]:
     ]
 
 
-def _lasting(facts: Labels) -> Labels:
+def _without_join_labels(node_labels: Labels) -> Labels:
     """Less the labels that a node gains as it joins."""
     gained = (labels.HOSTNAME, labels.REGISTERED, labels.INITIALIZED, *labels.ALIASES)
-    return {key: value for key, value in facts.items() if key not in gained}
+    return {key: value for key, value in node_labels.items() if key not in gained}
 
 
 def launched_patch(claim: Claim, launch: Launch, pool_hash: str | None) -> Json | None:
@@ -78,17 +90,23 @@ def launched_patch(claim: Claim, launch: Launch, pool_hash: str | None) -> Json 
     if launch.node is None:
         return None
     metadata = claim.metadata
-    launched = _lasting(launch.node.labels)
-    facts: Json = {key: value for key, value in launched.items() if key not in metadata.labels}
-    facts |= resold(metadata.labels, launch)
+    launched = _without_join_labels(launch.node.labels)
+    node_labels: Json = {
+        key: value for key, value in launched.items() if key not in metadata.labels
+    }
+    node_labels |= on_demand_labels(metadata.labels, launch)
     hashes = {labels.POOL_HASH: pool_hash, labels.CLASS_HASH: launch.origin.class_hash}
-    stamps = {
+    annotations = {
         key: value for key, value in hashes.items() if value and key not in metadata.annotations
     }
-    return {"metadata": {"labels": facts, "annotations": stamps}} if facts or stamps else None
+    return (
+        {"metadata": {"labels": node_labels, "annotations": annotations}}
+        if node_labels or annotations
+        else None
+    )
 
 
-def resold(own: Labels, launch: Launch) -> Json:
+def on_demand_labels(own: Labels, launch: Launch) -> Json:
     """The labels to change once a node's reservation has ended and it runs on demand."""
     sold_as = launch.node.labels.get(labels.CAPACITY_TYPE) if launch.node else None
     if (own.get(labels.CAPACITY_TYPE), sold_as) != (labels.RESERVED, labels.ON_DEMAND):
@@ -96,19 +114,19 @@ def resold(own: Labels, launch: Launch) -> Json:
     return {labels.CAPACITY_TYPE: sold_as, **dict.fromkeys(labels.OF_A_RESERVATION)}
 
 
-def standing(view: View, entry: NodeEntry, now: float) -> Verdicts:
+def disruption_conditions(view: View, entry: NodeEntry, now: float) -> WantedConditions:
     """Whether disruption may consider the node. As in Karpenter, these are true or absent."""
     guards = Guards(view, now)
     drift = guards.drift(entry)
-    is_quiet = entry.phase == "Ready" and now >= guards.consolidatable_at(entry)
+    is_consolidatable = entry.phase == "Ready" and now >= guards.consolidatable_at(entry)
     return {
-        "Drifted": Verdict(True, message=drift) if drift else None,
-        "Consolidatable": Verdict(True) if is_quiet else None,
+        "Drifted": WantedCondition(True, message=drift) if drift else None,
+        "Consolidatable": WantedCondition(True) if is_consolidatable else None,
     }
 
 
 def status_patch(
-    claim: Claim, launch: Launch, node: Node | None, more: Verdicts, now: float
+    claim: Claim, launch: Launch, node: Node | None, more: WantedConditions, now: float
 ) -> Json | None:
     if launch.node is None:
         return None
@@ -122,24 +140,24 @@ def status_patch(
     if node and node.key != claim.status.node_name:
         status["nodeName"] = node.key
     before = claim.status.conditions
-    verdicts = {**_stages(claim, node), **more}
+    wanted = {**_lifecycle_conditions(claim, node), **more}
     # A stage that has been reached stays so, whatever becomes of the node.
-    news = {name: e for name, e in verdicts.items() if e is None or not claim.has(name)}
-    after = with_verdicts(before, news, claim.metadata.generation, now)
+    changes = {name: e for name, e in wanted.items() if e is None or not claim.has(name)}
+    after = with_conditions(before, changes, claim.metadata.generation, now)
     if after != before:
         # Karpenter's CRD requires a message, so one that was empty must not be left out.
         status["conditions"] = [replace(each, message=each.message or "") for each in after]
     return {"status": status} if status else None
 
 
-def _stages(claim: Claim, node: Node | None) -> Verdicts:
-    registered = initialized = Verdict(None, "NodeNotFound", "the node has not joined yet")
+def _lifecycle_conditions(claim: Claim, node: Node | None) -> WantedConditions:
+    registered = initialized = WantedCondition(None, "NodeNotFound", "the node has not joined yet")
     if node and node.is_registered:
-        registered = initialized = Verdict(True)
+        registered = initialized = WantedCondition(True)
         if not node.is_initialized:
-            initialized = why_not_initialized(node, claim) or Verdict(None, "Initializing")
+            initialized = why_not_initialized(node, claim) or WantedCondition(None, "Initializing")
     return {
-        "Launched": Verdict(True),
+        "Launched": WantedCondition(True),
         "Registered": registered,
         "Initialized": initialized,
         "Ready": initialized,

@@ -3,32 +3,36 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tenon_orchestrator.kubernetes.objects import Condition, moment
+from tenon_orchestrator.kubernetes.objects import Condition, timestamp_text
 
 
-class Verdict(NamedTuple):
-    holds: bool | None  # None is `Unknown`.
+class WantedCondition(NamedTuple):
+    is_true: bool | None  # None is `Unknown`.
     reason: str = ""
     message: str = ""
 
 
-Verdicts = Mapping[str, Verdict | None]
+WantedConditions = Mapping[str, WantedCondition | None]
 """By condition. None removes it."""
 
 
-def with_verdicts(
-    conditions: tuple[Condition, ...], verdicts: Verdicts, generation: int, now: float
+def with_conditions(
+    conditions: tuple[Condition, ...], wanted: WantedConditions, generation: int, now: float
 ) -> tuple[Condition, ...]:
     """Other conditions stay, and so does the time of one whose status has not changed."""
     by_type = {each.type: each for each in conditions}
-    for name, verdict in verdicts.items():
-        if verdict is None:
+    for name, condition in wanted.items():
+        if condition is None:
             by_type.pop(name, None)
             continue
-        status = "Unknown" if verdict.holds is None else str(verdict.holds)
+        status = "Unknown" if condition.is_true is None else str(condition.is_true)
         before = by_type.get(name)
-        since = before.last_transition_time if before and before.status == status else moment(now)
+        since = (
+            before.last_transition_time
+            if before and before.status == status
+            else timestamp_text(now)
+        )
         by_type[name] = Condition(
-            name, status, verdict.reason or name, verdict.message, since, generation
+            name, status, condition.reason or name, condition.message, since, generation
         )
     return tuple(by_type.values())

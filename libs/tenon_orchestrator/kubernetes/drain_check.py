@@ -34,7 +34,7 @@ class _Attachment(Object, frozen=True):
     spec: _AttachmentSpec = _AttachmentSpec()
 
 
-class Vacating:
+class DrainCheck:
     def __init__(self, client: Client, view: View, inventory: Inventory) -> None:
         self._client = client
         self._view = view
@@ -45,15 +45,15 @@ class Vacating:
         self.attachments = Watched(client, VOLUME_ATTACHMENTS, read, lambda *_: None)
 
     async def wait_for(self, name: str) -> None:
-        while not await self._is_vacant(name):  # noqa: ASYNC110
+        while not await self._is_drained(name):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _is_vacant(self, name: str) -> bool:
+    async def _is_drained(self, name: str) -> bool:
         """Whether the pods have stopped, and their volumes are free to follow them."""
         self._emptied_at = {
             k: at for k, at in self._emptied_at.items() if k in self._view.plans.nodes
         }
-        if (node := self._working_node(name)) is None:
+        if (node := self._ready_node(name)) is None:
             return True
         if name not in self._emptied_at and await self._has_pods(node):
             return False
@@ -62,7 +62,7 @@ class Vacating:
         attached = (each.spec.node_name for each in self.attachments.objects.values())
         return not self.attachments.trouble and node.key not in attached
 
-    def _working_node(self, name: str) -> Node | None:
+    def _ready_node(self, name: str) -> Node | None:
         """A kubelet that is not there stops no pod and unmounts nothing."""
         node = self._inventory.node_of(name)
         return node if node and node.is_ready else None

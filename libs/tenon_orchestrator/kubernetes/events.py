@@ -11,7 +11,7 @@ import structlog
 from tenon_kube.client import FIELD_MANAGER, Client, Json
 from tenon_kube.errors import KubeError
 from tenon_kube.resources import EVENTS, resource_of
-from tenon_orchestrator.kubernetes.objects import moment
+from tenon_orchestrator.kubernetes.objects import timestamp_text
 
 _MOST_WAITING = 1000
 _PAUSE_SECONDS = 0.02
@@ -19,7 +19,7 @@ _LONGEST_MESSAGE = 1024
 _log = structlog.get_logger()
 
 
-class Remark(NamedTuple):
+class KubeEvent(NamedTuple):
     kind: str
     key: str
     uid: str  # `kubectl describe` finds an object's events by it.
@@ -28,17 +28,17 @@ class Remark(NamedTuple):
     is_warning: bool = False
 
 
-class Events:
+class EventRecorder:
     def __init__(self, client: Client) -> None:
         self._client = client
         # A plan for many pods must not push out what is said of nodes, so pods wait apart.
-        self._of_pods: deque[Remark] = deque(maxlen=_MOST_WAITING)
-        self._of_others: deque[Remark] = deque(maxlen=_MOST_WAITING)
+        self._of_pods: deque[KubeEvent] = deque(maxlen=_MOST_WAITING)
+        self._of_others: deque[KubeEvent] = deque(maxlen=_MOST_WAITING)
         self._any = asyncio.Event()
 
-    def add(self, remark: Remark) -> None:
-        is_routine = remark.kind == "Pod" and not remark.is_warning
-        (self._of_pods if is_routine else self._of_others).append(remark)
+    def add(self, event: KubeEvent) -> None:
+        is_routine = event.kind == "Pod" and not event.is_warning
+        (self._of_pods if is_routine else self._of_others).append(event)
         self._any.set()
 
     async def run(self) -> None:
@@ -46,26 +46,26 @@ class Events:
             if not (waiting := self._of_others or self._of_pods):
                 self._any.clear()
                 continue
-            event = _event(waiting.popleft(), moment(time()))
+            body = _manifest(waiting.popleft(), timestamp_text(time()))
             try:
-                await self._client.create(EVENTS.path(f"{event['metadata']['namespace']}/"), event)
+                await self._client.create(EVENTS.path(f"{body['metadata']['namespace']}/"), body)
             except KubeError as error:
                 _log.debug("an event was not written", error=str(error))
             await asyncio.sleep(_PAUSE_SECONDS)
 
 
-def _event(remark: Remark, when: str) -> Json:
-    namespace, _, name = remark.key.rpartition("/")
-    about = {"apiVersion": resource_of(remark.kind).api_version, "kind": remark.kind}
+def _manifest(event: KubeEvent, when: str) -> Json:
+    namespace, _, name = event.key.rpartition("/")
+    about = {"apiVersion": resource_of(event.kind).api_version, "kind": event.kind}
     return {
         "metadata": {
             "name": f"{name[:200].rstrip('.-')}.{secrets.token_hex(8)}",
             "namespace": namespace or "default",
         },
-        "involvedObject": about | {"namespace": namespace, "name": name, "uid": remark.uid},
-        "type": "Warning" if remark.is_warning else "Normal",
-        "reason": remark.reason,
-        "message": remark.message[:_LONGEST_MESSAGE],
+        "involvedObject": about | {"namespace": namespace, "name": name, "uid": event.uid},
+        "type": "Warning" if event.is_warning else "Normal",
+        "reason": event.reason,
+        "message": event.message[:_LONGEST_MESSAGE],
         "source": {"component": FIELD_MANAGER},
         "reportingComponent": FIELD_MANAGER,
         "firstTimestamp": when,

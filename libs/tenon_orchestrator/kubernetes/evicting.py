@@ -9,7 +9,7 @@ import structlog
 from tenon_kube.client import Client
 from tenon_kube.errors import Conflict, KubeError, NotFound, Throttled
 from tenon_kube.resources import PODS
-from tenon_orchestrator.kubernetes.events import Events, Remark
+from tenon_orchestrator.kubernetes.events import EventRecorder, KubeEvent
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_state.plans import PodEntry
 from tenon_state.view import View
@@ -19,12 +19,14 @@ _log = structlog.get_logger()
 
 
 class Evictions:
-    def __init__(self, client: Client, view: View, inventory: Inventory, events: Events) -> None:
+    def __init__(
+        self, client: Client, view: View, inventory: Inventory, events: EventRecorder
+    ) -> None:
         self._client = client
         self._view = view
         self._inventory = inventory
         self._events = events
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._concurrency = asyncio.Semaphore(_AT_ONCE)
 
     async def evict(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
         evicted = await asyncio.gather(*map(self._evict, pods))
@@ -40,8 +42,10 @@ class Evictions:
             "deleteOptions": {"preconditions": {"uid": entry.uid}},
         }
         try:
-            async with self._turns:
-                await self._client.create(PODS.path(entry.pod, "eviction"), eviction, patient=False)
+            async with self._concurrency:
+                await self._client.create(
+                    PODS.path(entry.pod, "eviction"), eviction, retry_throttled=False
+                )
         except (NotFound, Conflict):
             return False  # It is gone, or another pod has its name. The view will soon say so.
         except KubeError as error:
@@ -49,7 +53,7 @@ class Evictions:
                 _log.warning("cannot evict", pod=entry.pod, error=str(error))
             return False
         message = f"Tenon is giving up its node, {entry.node}"
-        self._events.add(Remark("Pod", entry.pod, entry.uid, "Evicted", message))
+        self._events.add(KubeEvent("Pod", entry.pod, entry.uid, "Evicted", message))
         return True
 
     async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
@@ -57,7 +61,7 @@ class Evictions:
             shape = self._view.objects.shapes.get(entry.shape)
             grace = max(1, min(int(by - time()), shape.grace_seconds if shape else 0))
             try:
-                async with self._turns:
+                async with self._concurrency:
                     await self._client.delete(PODS.path(entry.pod), entry.uid, grace)
             except KubeError as error:
                 _log.warning("cannot delete", pod=entry.pod, error=str(error))

@@ -25,7 +25,7 @@ _STARTING = ("Planned", "Launched")
 _log = structlog.get_logger()
 
 
-class _Waiting(NamedTuple):
+class _UnboundPods(NamedTuple):
     plans: set[int]  # By revision: those whose new nodes have pods that Tenon has yet to bind.
     shapes: set[str]  # Of the unbound pods that Tenon will not bind.
 
@@ -38,7 +38,7 @@ class Holds:
         self._view = view
         self._inventory = inventory
         self._bindings = bindings
-        self._known: tuple[tuple[int, ...], _Waiting] = ((), _Waiting(set(), set()))
+        self._cached: tuple[tuple[int, ...], _UnboundPods] = ((), _UnboundPods(set(), set()))
 
     def is_over(self, name: str, node: Node, now: float) -> bool:
         """Whether the claim's Node has the mark of a hold that has no more use."""
@@ -55,34 +55,34 @@ class Holds:
             return False
         if unbound:  # They wait for the scheduler, which comes before waiting for any more.
             return True
-        waiting = self._waiting()
-        if entry.claimed_at in waiting.plans and now < entry.time + PLAN_PATIENCE_SECONDS:
+        pending = self._unbound_pods()
+        if entry.claimed_at in pending.plans and now < entry.time + PLAN_PATIENCE_SECONDS:
             return False  # Its spare room would draw pods that are about to be bound elsewhere.
         # It waits for the pods that a move will evict, unless one of them may need it to open:
         # under a spread, the only place for such a pod can be another's slot.
         expected = {each.shape.id for each in self._view.plans.slots.get(name, ())}
-        return not expected or not expected.isdisjoint(waiting.shapes)
+        return not expected or not expected.isdisjoint(pending.shapes)
 
-    def _waiting(self) -> _Waiting:
+    def _unbound_pods(self) -> _UnboundPods:
         plans, bindings = self._view.plans, self._bindings
-        if self._known[0] != (state := (plans.position, *bindings.progress)):
-            waiting = _Waiting(set(), {each.shape for each in plans.unschedulable.values()})
+        if self._cached[0] != (state := (plans.position, *bindings.progress)):
+            pending = _UnboundPods(set(), {each.shape for each in plans.unschedulable.values()})
             for name, entry in plans.nodes.items():
                 node = self._inventory.node_of(name)
                 is_binding = entry.phase in _STARTING or (node is not None and node.is_held)
                 for pod in bindings.unbound(name):
                     if is_binding and bindings.will_bind(pod):
-                        waiting.plans.add(entry.claimed_at)
+                        pending.plans.add(entry.claimed_at)
                     else:
-                        waiting.shapes.add(pod.shape)
-            self._known = (state, waiting)
-        return self._known[1]
+                        pending.shapes.add(pod.shape)
+            self._cached = (state, pending)
+        return self._cached[1]
 
     def marked(self) -> list[Node]:
         return [each for each in self._inventory.nodes.values() if each.held_since is not None]
 
     async def release(self, node: Node) -> None:
-        await self._client.amend(NODES.path(node.key), _TracedNode, _release)
+        await self._client.amend(NODES.path(node.key), _NodeWithManagers, _release_patch)
 
     async def release_all(self) -> None:
         """Before another controller takes over, which would not know to."""
@@ -100,22 +100,22 @@ class Holds:
         _log.error("nodes are left cordoned; run `kubectl uncordon` on each", nodes=sorted(held))
 
 
-class _Writer(Struct, frozen=True, rename="camel"):
+class _ManagedFields(Struct, frozen=True, rename="camel"):
     manager: str = ""
     fields_v1: Json = {}
 
 
-class _TracedMetadata(Metadata, frozen=True):
-    managed_fields: tuple[_Writer, ...] = ()
+class _MetadataWithManagers(Metadata, frozen=True):
+    managed_fields: tuple[_ManagedFields, ...] = ()
 
 
-class _TracedNode(Node, frozen=True):
+class _NodeWithManagers(Node, frozen=True):
     """A Node, with who last set each of its fields."""
 
-    metadata: _TracedMetadata
+    metadata: _MetadataWithManagers
 
 
-def _release(node: _TracedNode) -> Json | None:
+def _release_patch(node: _NodeWithManagers) -> Json | None:
     """Ends a hold. A cordon that somebody else has set since then stays."""
     if labels.HOLD not in node.metadata.annotations:
         return None

@@ -54,7 +54,7 @@ class Inventory:
             self._claim_names.pop(before.status.provider_id, None)
         if after and after.status.provider_id:
             self._claim_names[after.status.provider_id] = after.key
-        self._tell({each.key for each in (before, after) if each})
+        self._notify({each.key for each in (before, after) if each})
 
     def _node_changed(self, before: Node | None, after: Node | None) -> None:
         if before and self._node_names.get(before.spec.provider_id) == before.key:
@@ -68,9 +68,11 @@ class Inventory:
         if after and after.claim:
             self._owned[after.claim] = after.key
         seen = filter(None, (before, after))
-        self._tell({e.claim or self._claim_names.get(e.spec.provider_id, "") for e in seen} - {""})
+        self._notify(
+            {e.claim or self._claim_names.get(e.spec.provider_id, "") for e in seen} - {""}
+        )
 
-    def _tell(self, claims: set[str]) -> None:
+    def _notify(self, claims: set[str]) -> None:
         for listener in self.listeners:
             for name in claims:
                 listener(name)

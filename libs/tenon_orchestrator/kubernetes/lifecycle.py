@@ -32,7 +32,7 @@ T = TypeVar("T", bound=Object)
 _log = structlog.get_logger()
 
 
-class Lifecycle:
+class ClaimLifecycle:
     def __init__(
         self, client: Client, view: View, inventory: Inventory, bindings: Bindings, holds: Holds
     ) -> None:
@@ -41,46 +41,46 @@ class Lifecycle:
         self._inventory = inventory
         self._bindings = bindings
         self._holds = holds
-        self._due: dict[str, None] = {}
+        self._queued: dict[str, None] = {}
         self._busy: set[str] = set()
         self._changed = asyncio.Event()
 
-    def touch(self, name: str) -> None:
-        self._due[name] = None
+    def enqueue(self, name: str) -> None:
+        self._queued[name] = None
         self._changed.set()
 
-    def touch_all(self) -> None:
+    def enqueue_all(self) -> None:
         for name in self._view.instances.launches:
-            self.touch(name)
+            self.enqueue(name)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._resync())
             while await self._changed.wait():
                 self._changed.clear()
-                idle = (each for each in self._due if each not in self._busy)
+                idle = (each for each in self._queued if each not in self._busy)
                 for name in list(islice(idle, _AT_ONCE - len(self._busy))):
-                    del self._due[name]
+                    del self._queued[name]
                     self._busy.add(name)
-                    group.create_task(self._attend(name))
+                    group.create_task(self._reconcile(name))
 
     async def _resync(self) -> None:
         while True:
-            self.touch_all()
+            self.enqueue_all()
             await asyncio.sleep(_RESYNC_SECONDS)
 
-    async def _attend(self, name: str) -> None:
+    async def _reconcile(self, name: str) -> None:
         try:
             if launch := self._view.instances.launches.get(name):
-                await (self._remove(launch) if launch.ended else self._keep(launch))
+                await (self._remove(launch) if launch.ended else self._update(launch))
         except KubeError as error:
             _log.warning("cannot update a node", node=name, error=str(error))
             await asyncio.sleep(_RETRY_SECONDS)
-            self._due[name] = None
+            self._queued[name] = None
         self._busy.discard(name)
         self._changed.set()
 
-    async def _keep(self, launch: Launch) -> None:
+    async def _update(self, launch: Launch) -> None:
         name, inventory = launch.claim, self._inventory
         claim = inventory.claims.get(name)
         entry = self._view.plans.nodes.get(name)
@@ -92,20 +92,22 @@ class Lifecycle:
             claim, lambda it: claim_patches.launched_patch(it, launch, pool_hash)
         )
         if claim and node:
-            node = await self._keep_node(claim, node)
-        if node and (relabelled := claim_patches.resold(node.metadata.labels, launch)):
+            node = await self._update_node(claim, node)
+        if node and (relabelled := claim_patches.on_demand_labels(node.metadata.labels, launch)):
             await self._client.patch(NODES.path(node.key), {"metadata": {"labels": relabelled}})
         if claim is None:
             return
-        standing = claim_patches.standing(self._view, entry, now := time())
+        conditions = claim_patches.disruption_conditions(self._view, entry, now := time())
         await self._write(
-            claim, lambda it: claim_patches.status_patch(it, launch, node, standing, now), "status"
+            claim,
+            lambda it: claim_patches.status_patch(it, launch, node, conditions, now),
+            "status",
         )
         if not claim.is_deleting and (self._is_draining(name) or (node and node.is_deleting)):
             # From here on the API server says that the node is to go, whatever becomes of NATS.
             await self._client.delete(NODE_CLAIMS.path(name), claim.metadata.uid)
 
-    async def _keep_node(self, claim: Claim, node: Node) -> Node | None:
+    async def _update_node(self, claim: Claim, node: Node) -> Node | None:
         name, bindings = claim.key, self._bindings
         entry = self._view.plans.nodes.get(name)
         is_draining = claim.is_deleting or self._is_draining(name)
@@ -114,12 +116,12 @@ class Lifecycle:
             await bindings.nominate(name, node)  # At each change: a failed attempt clears it.
         changes: list[Callable[[Node], Json | None]] = [
             partial(
-                node_patches.registration,
+                node_patches.registration_patch,
                 claim=claim,
                 hold_from=time() if bindings.holds_nodes else None,
             ),
-            partial(node_patches.initialization, claim=claim),
-            partial(node_patches.tainting, is_leaving=is_leaving, is_draining=is_draining),
+            partial(node_patches.initialization_patch, claim=claim),
+            partial(node_patches.disruption_patch, is_leaving=is_leaving, is_draining=is_draining),
         ]
         for change in changes:
             if (written := await self._write(node, change)) is None:
@@ -143,7 +145,7 @@ class Lifecycle:
         for obj, resource in found:
             if obj is not None:
                 await self._client.delete(resource.path(obj.key), obj.metadata.uid)
-                await self._write(obj, _finalization)
+                await self._write(obj, _finalizer_removal)
 
     async def _write(
         self, obj: T, change: Callable[[T], Json | None], subresource: str = ""
@@ -159,6 +161,6 @@ class Lifecycle:
         return fresh if fresh and fresh.metadata.uid == uid else None
 
 
-def _finalization(obj: Object) -> Json | None:
+def _finalizer_removal(obj: Object) -> Json | None:
     others = [each for each in obj.metadata.finalizers if each != FINALIZER]
     return {"metadata": {"finalizers": others}} if FINALIZER in obj.metadata.finalizers else None

@@ -4,8 +4,15 @@ from tenon_kube.client import Json
 from tenon_model import labels
 from tenon_model.quantity import parse_resources
 from tenon_model.taint import NO_SCHEDULE
-from tenon_orchestrator.kubernetes.conditions import Verdict
-from tenon_orchestrator.kubernetes.objects import FINALIZER, Claim, Node, Owner, Taint, moment
+from tenon_orchestrator.kubernetes.conditions import WantedCondition
+from tenon_orchestrator.kubernetes.objects import (
+    FINALIZER,
+    Claim,
+    Node,
+    Owner,
+    Taint,
+    timestamp_text,
+)
 
 _OUT_OF_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 _BOOT_TAINTS = (
@@ -15,7 +22,7 @@ _BOOT_TAINTS = (
 )
 
 
-def registration(node: Node, claim: Claim, hold_from: float | None) -> Json | None:
+def registration_patch(node: Node, claim: Claim, hold_from: float | None) -> Json | None:
     """One patch, so that no pod can land between the end of `unregistered` and the hold."""
     if node.is_registered:
         return None
@@ -24,43 +31,51 @@ def registration(node: Node, claim: Claim, hold_from: float | None) -> Json | No
         for each in (*claim.spec.taints, *claim.spec.startup_taints):
             taints.setdefault((each.key, each.effect), each)
     owner = Owner("karpenter.sh/v1", "NodeClaim", claim.key, claim.metadata.uid, True)
-    notes = {k: v for k, v in claim.metadata.annotations.items() if not k.startswith("kubectl.")}
+    annotations = {
+        k: v for k, v in claim.metadata.annotations.items() if not k.startswith("kubectl.")
+    }
     spec: Json = {"taints": list(taints.values())}
     if hold_from is not None and not node.spec.unschedulable:
-        spec["unschedulable"], notes[labels.HOLD] = True, moment(hold_from)
+        spec["unschedulable"], annotations[labels.HOLD] = True, timestamp_text(hold_from)
     metadata = {
         "labels": claim.metadata.labels | {labels.REGISTERED: "true"},
-        "annotations": notes,
+        "annotations": annotations,
         "finalizers": list(dict.fromkeys([*node.metadata.finalizers, FINALIZER])),
         "ownerReferences": [*(e for e in node.metadata.owner_references if e != owner), owner],
     }
     return {"metadata": metadata, "spec": spec}
 
 
-def why_not_initialized(node: Node, claim: Claim) -> Verdict | None:
+def why_not_initialized(node: Node, claim: Claim) -> WantedCondition | None:
     """Why a registered node cannot take its pods yet, if it cannot."""
     if not node.is_ready:
-        return Verdict(None, "NodeNotReady", "the node is not Ready")
-    passing = {(each.key, each.effect) for each in claim.spec.startup_taints}
+        return WantedCondition(None, "NodeNotReady", "the node is not Ready")
+    startup = {(each.key, each.effect) for each in claim.spec.startup_taints}
     for taint in node.spec.taints:
-        if (taint.key, taint.effect) in passing:
-            return Verdict(None, "StartupTaintsExist", f"it still has the taint {taint.key}")
+        if (taint.key, taint.effect) in startup:
+            return WantedCondition(
+                None, "StartupTaintsExist", f"it still has the taint {taint.key}"
+            )
         if taint.key in _BOOT_TAINTS:
-            return Verdict(None, "KnownEphemeralTaintsExist", f"it still has the taint {taint.key}")
+            return WantedCondition(
+                None, "KnownEphemeralTaintsExist", f"it still has the taint {taint.key}"
+            )
     offered = parse_resources(node.status.allocatable)
     for resource, amount in parse_resources(claim.spec.resources.requests).items():
         if amount and "/" in resource and not offered.get(resource):
-            return Verdict(None, "ResourceNotRegistered", f"it does not offer {resource} yet")
+            return WantedCondition(
+                None, "ResourceNotRegistered", f"it does not offer {resource} yet"
+            )
     return None
 
 
-def initialization(node: Node, claim: Claim) -> Json | None:
+def initialization_patch(node: Node, claim: Claim) -> Json | None:
     if node.is_initialized or not node.is_registered or why_not_initialized(node, claim):
         return None
     return {"metadata": {"labels": {labels.INITIALIZED: "true"}}}
 
 
-def tainting(node: Node, *, is_leaving: bool, is_draining: bool) -> Json | None:
+def disruption_patch(node: Node, *, is_leaving: bool, is_draining: bool) -> Json | None:
     """Keeps new pods off a node that is being given up, and traffic off one that is draining."""
     patch: Json = {}
     others = [each for each in node.spec.taints if each.key != labels.DISRUPTED_TAINT]

@@ -148,7 +148,7 @@ class Claim(Object, frozen=True):
         return _is_true(self.status.conditions, condition)
 
 
-class Reporting(Object, frozen=True):
+class StatusObject(Object, frozen=True):
     """A NodePool or an EC2NodeClass, whose whole status is Tenon's to write."""
 
     status: Json = {}
@@ -158,5 +158,5 @@ def _is_true(conditions: tuple[Condition, ...], name: str) -> bool:
     return any(each.type == name and each.status == "True" for each in conditions)
 
 
-def moment(seconds: float) -> str:
+def timestamp_text(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -14,17 +14,17 @@ from tenon_kube.resources import NODE_CLAIMS
 from tenon_manifests.objects.karpenter import NodePool
 from tenon_model.launch import Instance
 from tenon_model.node import Node, NodeClaim
-from tenon_orchestrator.kubernetes.binding import Bindings, Vet
+from tenon_orchestrator.kubernetes.binding import Bindings, CheckBindings
 from tenon_orchestrator.kubernetes.claim_patches import claim_object
-from tenon_orchestrator.kubernetes.drain_check import Vacating
-from tenon_orchestrator.kubernetes.events import Events
+from tenon_orchestrator.kubernetes.drain_check import DrainCheck
+from tenon_orchestrator.kubernetes.events import EventRecorder
 from tenon_orchestrator.kubernetes.evicting import Evictions
 from tenon_orchestrator.kubernetes.health import ailment_of
 from tenon_orchestrator.kubernetes.holds import Holds
 from tenon_orchestrator.kubernetes.inventory import Inventory
-from tenon_orchestrator.kubernetes.lifecycle import Lifecycle
-from tenon_orchestrator.kubernetes.record_events import remarks_on
-from tenon_orchestrator.kubernetes.statuses import Statuses
+from tenon_orchestrator.kubernetes.lifecycle import ClaimLifecycle
+from tenon_orchestrator.kubernetes.record_events import events_for
+from tenon_orchestrator.kubernetes.statuses import StatusWriter
 from tenon_orchestrator.protocol import ClaimRefused
 from tenon_state.instances import HealthProblem, Launch
 from tenon_state.objects import Stored
@@ -38,43 +38,50 @@ _log = structlog.get_logger()
 
 
 class KubernetesOrchestrator:
-    def __init__(self, client: Client, view: View, inventory: Inventory, vet: Vet | None) -> None:
-        """`notice` must hear of every commit. With no `vet`, kube-scheduler binds every pod."""
+    def __init__(
+        self, client: Client, view: View, inventory: Inventory, check: CheckBindings | None
+    ) -> None:
+        """With no `check`, kube-scheduler binds every pod."""
         self._client = client
         self._view = view
         self._inventory = inventory
-        self._bindings = Bindings(client, view, inventory, vet)
+        self._bindings = Bindings(client, view, inventory, check)
         self._holds = Holds(client, view, inventory, self._bindings)
-        self._lifecycle = Lifecycle(client, view, inventory, self._bindings, self._holds)
-        self._statuses = Statuses(client, view)
-        self._vacating = Vacating(client, view, inventory)
-        self._events = Events(client)
+        self._lifecycle = ClaimLifecycle(client, view, inventory, self._bindings, self._holds)
+        self._statuses = StatusWriter(client, view)
+        self._drain_check = DrainCheck(client, view, inventory)
+        self._events = EventRecorder(client)
         self._evictions = Evictions(client, view, inventory, self._events)
-        inventory.listeners.append(self._lifecycle.touch)
+        inventory.listeners.append(self._lifecycle.enqueue)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for part in (self._lifecycle, self._statuses, self._events, self._vacating.attachments):
+            for part in (
+                self._lifecycle,
+                self._statuses,
+                self._events,
+                self._drain_check.attachments,
+            ):
                 group.create_task(part.run())
 
-    def notice(self, records: list[Record]) -> None:
+    def on_commit(self, records: list[Record]) -> None:
         for record in records:
             match record:
                 case Launch():
-                    self._lifecycle.touch(record.claim)
+                    self._lifecycle.enqueue(record.claim)
                 case NodeChanged() | NodeAmended():
-                    self._lifecycle.touch(record.entry.node.name)
-                    self._statuses.touch()
+                    self._lifecycle.enqueue(record.entry.node.name)
+                    self._statuses.enqueue()
                 case SlotsHeld():
-                    self._lifecycle.touch(record.node)
+                    self._lifecycle.enqueue(record.node)
                 case PodsChanged():
                     for name in self._view.plans.touched | {each.node for each in record.pods}:
-                        self._lifecycle.touch(name)
+                        self._lifecycle.enqueue(name)
                 case Offered() | Stored(kind="NodePool"):
-                    self._lifecycle.touch_all()  # Any node may have drifted.
-                    self._statuses.touch()
-            for remark in remarks_on(self._view, self._inventory, record):
-                self._events.add(remark)
+                    self._lifecycle.enqueue_all()  # Any node may have drifted.
+                    self._statuses.enqueue()
+            for event in events_for(self._view, self._inventory, record):
+                self._events.add(event)
 
     async def claim(self, claim: NodeClaim) -> None:
         if claim.name in self._inventory.claims:
@@ -100,7 +107,7 @@ class KubernetesOrchestrator:
     async def bind(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
         bound = await self._bindings.bind(pods)
         for node in self._holds.marked():
-            self._lifecycle.touch(node.claim)
+            self._lifecycle.enqueue(node.claim)
         return bound
 
     async def evict(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
@@ -119,7 +126,7 @@ class KubernetesOrchestrator:
         return found is not None and found.is_ready
 
     async def vacate(self, node: str) -> None:
-        await self._vacating.wait_for(node)
+        await self._drain_check.wait_for(node)
 
     async def release_holds(self) -> None:
         await self._holds.release_all()

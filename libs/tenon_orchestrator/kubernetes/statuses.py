@@ -15,8 +15,8 @@ from tenon_manifests.class_statuses import resolved_fields
 from tenon_model import labels
 from tenon_model.class_status import ClassStatus
 from tenon_model.quantity import NODES, ONE, Resources, add_to, format_resources
-from tenon_orchestrator.kubernetes.conditions import Verdict, with_verdicts
-from tenon_orchestrator.kubernetes.objects import Condition, Reporting
+from tenon_orchestrator.kubernetes.conditions import WantedCondition, with_conditions
+from tenon_orchestrator.kubernetes.objects import Condition, StatusObject
 from tenon_state.view import View
 
 _EVERY_SECONDS = 1.0
@@ -25,16 +25,16 @@ _ALWAYS_LISTED = ("cpu", "memory", "pods", "ephemeral-storage", NODES)
 _log = structlog.get_logger()
 
 
-class Statuses:
+class StatusWriter:
     def __init__(self, client: Client, view: View) -> None:
         self._client = client
         self._view = view
         self._changed = asyncio.Event()
-        read = msgspec.json.Decoder(Reporting).decode
-        self._pools = Watched(client, NODE_POOLS, read, self.touch)
-        self._classes = Watched(client, NODE_CLASSES, read, self.touch)
+        read = msgspec.json.Decoder(StatusObject).decode
+        self._pools = Watched(client, NODE_POOLS, read, self.enqueue)
+        self._classes = Watched(client, NODE_CLASSES, read, self.enqueue)
 
-    def touch(self, *_: object) -> None:
+    def enqueue(self, *_: object) -> None:
         self._changed.set()
 
     async def run(self) -> None:
@@ -58,15 +58,15 @@ class Statuses:
             await self._write(NODE_POOLS, pool, pool_status(view, pool, usage[pool.key], now))
         for each in list(self._classes.objects.values()):
             if each.is_deleting and each.key not in used:
-                await self._let_go(each)
+                await self._remove_finalizer(each)
             elif offered := view.offerings.offered.get(each.key):
                 await self._write(NODE_CLASSES, each, class_status(each, offered.status, now))
 
-    async def _write(self, resource: Resource, obj: Reporting, status: Json) -> None:
+    async def _write(self, resource: Resource, obj: StatusObject, status: Json) -> None:
         if changes := merge_patch(obj.status, msgspec.json.decode(msgspec.json.encode(status))):
             await self._patch(resource.path(obj.key, "status"), {"status": changes})
 
-    async def _let_go(self, node_class: Reporting) -> None:
+    async def _remove_finalizer(self, node_class: StatusObject) -> None:
         """Karpenter's finalizer keeps a class for as long as it has nodes."""
         finalizers = node_class.metadata.finalizers
         if _CLASS_FINALIZER in finalizers:
@@ -82,7 +82,7 @@ class Statuses:
             return
         except KubeError as error:
             _log.warning("cannot write a status", path=path, error=str(error))
-            self.touch()
+            self.enqueue()
 
 
 def merge_patch(before: Json, wanted: Json) -> Json:
@@ -95,39 +95,47 @@ def merge_patch(before: Json, wanted: Json) -> Json:
     return patch
 
 
-def pool_status(view: View, obj: Reporting, usage: Resources, now: float) -> Json:
+def pool_status(view: View, obj: StatusObject, usage: Resources, now: float) -> Json:
     stored = view.objects.get("NodePool", obj.key)
     if stored is None or (stored.pool is None and not stored.refusal):
         return {}
-    valid = of_class = Verdict(False, "NodePoolValidationFailed", stored.refusal)
+    valid = of_class = WantedCondition(False, "NodePoolValidationFailed", stored.refusal)
     if pool := stored.pool:
-        valid = Verdict(True)
+        valid = WantedCondition(True)
         if (offered := view.offerings.offered.get(pool.node_class)) is None:
-            of_class = Verdict(None, "NodeClassReadinessUnknown", "it has not been read yet")
+            of_class = WantedCondition(
+                None, "NodeClassReadinessUnknown", "it has not been read yet"
+            )
         elif offered.status.ready if offered.status else offered.node_class.ready:
-            of_class = Verdict(True)
+            of_class = WantedCondition(True)
         else:
             why = offered.status.why_not_ready if offered.status else "its class is not ready"
-            of_class = Verdict(False, "NodeClassNotReady", why)
-    verdicts = {"ValidationSucceeded": valid, "NodeClassReady": of_class, "Ready": of_class}
+            of_class = WantedCondition(False, "NodeClassNotReady", why)
+    wanted = {"ValidationSucceeded": valid, "NodeClassReady": of_class, "Ready": of_class}
     return {
         "resources": format_resources(dict.fromkeys(_ALWAYS_LISTED, 0) | usage),
         "nodes": usage.get(NODES, 0) // ONE,
-        "conditions": _conditions(obj, verdicts, now),
+        "conditions": _conditions(obj, wanted, now),
     }
 
 
-def class_status(obj: Reporting, status: ClassStatus | None, now: float) -> Json:
+def class_status(obj: StatusObject, status: ClassStatus | None, now: float) -> Json:
     """The simulator resolves nothing, and leaves a status that is there as it is."""
     if status is None:
-        is_judged = obj.status.get("conditions")
-        return {} if is_judged else {"conditions": _conditions(obj, {"Ready": Verdict(True)}, now)}
-    verdicts = {e.type: Verdict(e.holds, e.reason, e.message) for e in status.conditions}
-    unhealthy = Verdict(False, "UnhealthyDependents", status.why_not_ready)
-    verdicts["Ready"] = Verdict(True) if status.ready else unhealthy
-    return resolved_fields(status) | {"conditions": _conditions(obj, verdicts, now)}
+        has_conditions = obj.status.get("conditions")
+        return (
+            {}
+            if has_conditions
+            else {"conditions": _conditions(obj, {"Ready": WantedCondition(True)}, now)}
+        )
+    wanted = {e.type: WantedCondition(e.holds, e.reason, e.message) for e in status.conditions}
+    unhealthy = WantedCondition(False, "UnhealthyDependents", status.why_not_ready)
+    wanted["Ready"] = WantedCondition(True) if status.ready else unhealthy
+    return resolved_fields(status) | {"conditions": _conditions(obj, wanted, now)}
 
 
-def _conditions(obj: Reporting, verdicts: dict[str, Verdict], now: float) -> tuple[Condition, ...]:
+def _conditions(
+    obj: StatusObject, wanted: dict[str, WantedCondition], now: float
+) -> tuple[Condition, ...]:
     before = msgspec.convert(obj.status.get("conditions") or (), tuple[Condition, ...])
-    return with_verdicts(before, verdicts, obj.metadata.generation, now)
+    return with_conditions(before, wanted, obj.metadata.generation, now)

@@ -11,11 +11,11 @@ def live_catalog(region: str | None, node_class: NodeClass) -> Catalog:
 
     from tenon_cloud.aws.api import AwsError, NoRegion, find_region
     from tenon_cloud.aws.export import export_catalog
-    from tenon_cloud.aws.live_offerings import NoMarket
+    from tenon_cloud.aws.live_offerings import NoOfferings
 
     try:
         return asyncio.run(export_catalog(find_region(region), node_class))
     except NoRegion as error:
         raise Unusable(str(error)) from error
-    except (NoMarket, AwsError) as error:
+    except (NoOfferings, AwsError) as error:
         raise Failure(str(error)) from error

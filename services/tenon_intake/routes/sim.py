@@ -9,7 +9,7 @@ from tenon_bus import subjects
 from tenon_bus.connection import Bus
 from tenon_bus.log_reader import LogReader
 from tenon_cloud.sim.faults import Fault
-from tenon_cloud.sim.state import Books
+from tenon_cloud.sim.state import SimState
 from tenon_intake.clusters import Clusters
 from tenon_intake.routes.requests import body_in, cluster_in
 from tenon_intake.routes.streaming import items_response
@@ -28,7 +28,7 @@ class SimRoutes:
         self._clusters = clusters
 
     async def instances(self, request: web.Request) -> web.StreamResponse:
-        books = Books()
+        books = SimState()
         if await self._clusters.existing(cluster := cluster_in(request)):
             reader = LogReader(self._bus, cluster, books)
             await reader.create()

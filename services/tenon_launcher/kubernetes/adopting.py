@@ -13,8 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet
-from tenon_launcher.instance_lifecycle import insist
-from tenon_launcher.launch_requests import Menu, menus_of
+from tenon_launcher.instance_lifecycle import retry_until_answered
+from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
 from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.pools import is_managed_elsewhere
 from tenon_model import labels
@@ -29,7 +29,7 @@ from tenon_state.slice import Noticed
 
 ABSENT_SECONDS = 60.0
 _ROUND_SECONDS = 0.5
-_LOOK_AGAIN_SECONDS = 300.0
+_RETRY_SECONDS = 300.0
 
 
 class Adoption:
@@ -41,41 +41,43 @@ class Adoption:
         self._fleet = fleet
         self._inventory = inventory
         self._scheme = f"{cloud}://"
-        self._look_at: dict[str, float] = {}  # When a claim that was not adopted is tried again.
+        self._retry_at: dict[str, float] = {}  # When a claim that was not adopted is tried again.
         self._declined: set[str] = set()
         self._absent_since: dict[str, float] = {}
 
-    async def settle(self) -> None:
+    async def adopt_existing(self) -> None:
         """Returns once every claim is either Tenon's or known not to be."""
-        while not await self._round():  # noqa: ASYNC110
+        while not await self._adopt_unknown():  # noqa: ASYNC110
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def run(self) -> None:
         while True:
-            await self._round()
-            await self._end_abandoned()
+            await self._adopt_unknown()
+            await self._terminate_abandoned()
             await asyncio.sleep(_ROUND_SECONDS)
 
-    async def _round(self) -> bool:
+    async def _adopt_unknown(self) -> bool:
         view, claims, now = self._view, self._inventory.claims, time()
         if not (
             self._inventory.is_current and view.capabilities.owns_objects and view.is_current(now)
         ):
             return False
         unknown = claims.keys() - view.instances.launches.keys()
-        self._look_at = {name: at for name, at in self._look_at.items() if name in unknown}
+        self._retry_at = {name: at for name, at in self._retry_at.items() if name in unknown}
         self._declined &= unknown
-        due = [claims[name] for name in sorted(unknown) if now >= self._look_at.get(name, 0)]
+        due = [claims[name] for name in sorted(unknown) if now >= self._retry_at.get(name, 0)]
         if due and view.has_catalogs():
-            await self._term.commit(self._judged(due, await insist(self._fleet.instances), now))
+            await self._term.commit(
+                self._records_for(due, await retry_until_answered(self._fleet.instances), now)
+            )
         return unknown <= self._declined | view.instances.launches.keys()
 
-    def _judged(
+    def _records_for(
         self, claims: list[Claim], listed: list[Instance], now: float
     ) -> list[InstanceRecord]:
         by_id = {each.provider_id: each for each in listed}
         by_claim = {each.claim: each for each in listed}
-        menus = menus_of(self._view.setup())
+        catalogs = overlaid_catalogs(self._view.setup())
         records: list[InstanceRecord] = []
         for claim in claims:
             stored = self._view.objects.get("NodeClaim", claim.key)
@@ -87,21 +89,25 @@ class Adoption:
             if labels.POOL not in claim.metadata.labels or is_managed_elsewhere(of_class):
                 records += self._decline(claim, "it belongs to no pool of Tenon's", now)
             elif instance:
-                menu = menus.get(of_class.name if of_class else "")
-                records.append(self._adopted(claim, stored.node, instance, menu))
+                catalog = catalogs.get(of_class.name if of_class else "")
+                records.append(self._adopted(claim, stored.node, instance, catalog))
             else:
                 records += self._without_instance(claim, now)
         return records
 
-    def _adopted(self, claim: Claim, node: Node, instance: Instance, menu: Menu | None) -> Launch:
+    def _adopted(
+        self, claim: Claim, node: Node, instance: Instance, catalog: OverlaidCatalog | None
+    ) -> Launch:
         """Karpenter's hashes are its own, so its nodes are taken to match today's templates."""
-        view, stamps = self._view, claim.metadata.annotations
+        view, annotations = self._view, claim.metadata.annotations
         pool = view.objects.pool(node.labels.get(labels.POOL))
         offered = view.offerings.offered.get(pool.node_class if pool else "")
         node = replace(node, provider_id=instance.provider_id, closed=False)
-        node, price = menu.adopted(node, instance) if menu else (node, None)
-        template_hash = stamps.get(labels.POOL_HASH) or (pool.template_hash() if pool else None)
-        class_hash = stamps.get(labels.CLASS_HASH) or (
+        node, price = catalog.adopted(node, instance) if catalog else (node, None)
+        template_hash = annotations.get(labels.POOL_HASH) or (
+            pool.template_hash() if pool else None
+        )
+        class_hash = annotations.get(labels.CLASS_HASH) or (
             offered.node_class.settings_hash() if offered else ""
         )
         return Launch(
@@ -123,18 +129,18 @@ class Adoption:
             )
         created = claim.metadata.creation_timestamp
         if created and now < (listed_by := created.timestamp() + self._fleet.listing_lag + 1):
-            self._look_at[claim.key] = listed_by
+            self._retry_at[claim.key] = listed_by
             return []
         return [Launch(claim.key, "Failed", now, reason="Vanished", message="it has no instance")]
 
     def _decline(self, claim: Claim, why: str, now: float) -> list[InstanceRecord]:
-        is_news = claim.key not in self._declined
+        is_first = claim.key not in self._declined
         self._declined.add(claim.key)
-        self._look_at[claim.key] = now + _LOOK_AGAIN_SECONDS
+        self._retry_at[claim.key] = now + _RETRY_SECONDS
         event = Event("NodeClaim", claim.key, "NotAdopted", f"Tenon leaves it alone: {why}")
-        return [Noticed(event, now)] if is_news else []
+        return [Noticed(event, now)] if is_first else []
 
-    async def _end_abandoned(self) -> None:
+    async def _terminate_abandoned(self) -> None:
         """Somebody has taken the finalizers off a claim and its Node, and deleted both."""
         inventory, launches, now = self._inventory, self._view.instances.launches, time()
         self._absent_since = {
@@ -146,5 +152,7 @@ class Adoption:
             name for name, since in self._absent_since.items() if now > since + ABSENT_SECONDS
         ]:
             ids = [launches[name].instance_id for name in due]
-            await insist(partial(self._fleet.terminate, ids))  # The sweep records their end.
+            await retry_until_answered(
+                partial(self._fleet.terminate, ids)
+            )  # The sweep records their end.
             self._absent_since.clear()

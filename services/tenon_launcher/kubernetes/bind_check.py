@@ -14,7 +14,7 @@ from tenon_state.plans import PodEntry
 from tenon_state.view import View
 
 
-class Vetting:
+class BindCheck:
     def __init__(self, view: View) -> None:
         self.mirror = Mirror(view)
         self._view = view

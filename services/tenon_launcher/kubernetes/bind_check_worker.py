@@ -6,7 +6,7 @@ from tenon_solver.cluster.mirrored import MirroredCluster
 from tenon_solver.output.explain import obstacle_on
 
 
-class VettingCluster(MirroredCluster):
+class BindCheckCluster(MirroredCluster):
     def refusals(
         self,
         changes: Changes,

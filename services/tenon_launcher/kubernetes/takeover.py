@@ -16,7 +16,7 @@ from tenon_cloud.sim.cloud import SimulatedFleet
 from tenon_cloud.sim.kubelet import Kubelets
 from tenon_kube.client import Client
 from tenon_launcher.kubernetes.adopting import Adoption
-from tenon_launcher.kubernetes.bind_check import Vetting
+from tenon_launcher.kubernetes.bind_check import BindCheck
 from tenon_model.plan import Event
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.karpenter_lease import watch_leases
@@ -36,13 +36,13 @@ Work = Callable[[Term[InstanceRecord], Fleet, Orchestrator], Awaitable[None]]
 _log = structlog.get_logger()
 
 
-class _KarpenterIsBack(Exception):
+class _KarpenterStarted(Exception):
     pass
 
 
 async def stand_by(term: Term[InstanceRecord]) -> None:
     """All that the launcher does in shadow mode."""
-    await _record_charge(term, False)
+    await _record_in_charge(term, False)
     await term.working()
     await asyncio.Future()
 
@@ -52,34 +52,34 @@ async def lead_kubernetes(
 ) -> None:
     """Ends the term if a Karpenter starts, so that the next one waits for its turn again."""
     async with Client(kube_config(settings)) as client:
-        await _Turn(term, settings, client).take(cloud, work)
+        await _Takeover(term, settings, client).lead(cloud, work)
     raise Deposed("a Karpenter has started")
 
 
-class _Turn:
+class _Takeover:
     def __init__(self, term: Term[InstanceRecord], settings: Settings, client: Client) -> None:
         self._term = term
         self._settings = settings
         self._client = client
         self._leases = watch_leases(client)
         self._inventory = Inventory(client)
-        self._vetting = Vetting(term.view)
-        vet = self._vetting.refusals if settings.bind == "planned" else None
-        self._orchestrator = KubernetesOrchestrator(client, term.view, self._inventory, vet)
+        self._bind_check = BindCheck(term.view)
+        check = self._bind_check.refusals if settings.bind == "planned" else None
+        self._orchestrator = KubernetesOrchestrator(client, term.view, self._inventory, check)
 
-    async def take(self, cloud: Cloud, work: Work) -> None:
+    async def lead(self, cloud: Cloud, work: Work) -> None:
         term = self._term
         try:
             async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
-                stack.push_async_callback(self._vetting.close)
+                stack.push_async_callback(self._bind_check.close)
                 group.create_task(self._leases.run())
                 group.create_task(self._inventory.run())
-                await self._wait_for_turn()
+                await self._wait_until_unblocked()
                 group.create_task(self._watch_for_karpenter())
                 async with cloud.fleet(term.cluster, term.view.offerings) as fleet:
                     await self._work(fleet, work)
-        except* _KarpenterIsBack:
-            await _record_charge(term, False)
+        except* _KarpenterStarted:
+            await _record_in_charge(term, False)
             await self._orchestrator.release_holds()
 
     async def _work(self, fleet: Fleet, work: Work) -> None:
@@ -87,41 +87,41 @@ class _Turn:
         async with asyncio.TaskGroup() as group:
             for each in term.view.slices():
                 if each is not term.view.disruptions:
-                    term.listen(each, self._orchestrator.notice)
-            term.listen(term.view.plans, self._vetting.mirror.notice)
+                    term.listen(each, self._orchestrator.on_commit)
+            term.listen(term.view.plans, self._bind_check.mirror.notice)
             if self._settings.bind == "planned":
-                group.create_task(self._vetting.start())
+                group.create_task(self._bind_check.start())
             if isinstance(fleet, SimulatedFleet):
                 kubelets = Kubelets(self._client, fleet, term.view.instances, self._inventory)
                 await kubelets.recover()
                 group.create_task(kubelets.run())
             adoption = Adoption(term, fleet, self._inventory, self._settings.cloud)
-            await adoption.settle()
-            await _record_charge(term, True)
+            await adoption.adopt_existing()
+            await _record_in_charge(term, True)
             group.create_task(adoption.run())
             group.create_task(self._orchestrator.run())
             await work(term, fleet, self._orchestrator)
 
-    def _karpenter(self) -> str | None:
+    def _karpenter_lease(self) -> str | None:
         now = time()
         return next((each.key for each in self._leases.objects.values() if each.is_held(now)), None)
 
-    async def _wait_for_turn(self) -> None:
-        term, told = self._term, None
+    async def _wait_until_unblocked(self) -> None:
+        term, reported = self._term, None
         while (
             (obstacle := self._obstacle()) or self._leases.trouble or not self._inventory.is_current
         ):
-            if obstacle and obstacle != told:
-                told = obstacle
+            if obstacle and obstacle != reported:
+                reported = obstacle
                 _log.warning("waiting", cause=obstacle.message)
-                await _record_charge(term, False)
+                await _record_in_charge(term, False)
                 await term.commit([Noticed(obstacle, time())])
                 if not term.is_working:
                     await term.working()
             await asyncio.sleep(_POLL_SECONDS)
 
     def _obstacle(self) -> Event | None:
-        if lease := self._karpenter():
+        if lease := self._karpenter_lease():
             message = f"Karpenter holds the lease {lease}; Tenon takes over once it is stopped"
             return Event("Lease", lease, "WaitingForKarpenter", message)
         if not self._inventory.has_crd:
@@ -130,12 +130,12 @@ class _Turn:
         return None
 
     async def _watch_for_karpenter(self) -> None:
-        while not self._karpenter():  # noqa: ASYNC110
+        while not self._karpenter_lease():  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
-        raise _KarpenterIsBack
+        raise _KarpenterStarted
 
 
-async def _record_charge(term: Term[InstanceRecord], is_so: bool) -> None:
+async def _record_in_charge(term: Term[InstanceRecord], is_so: bool) -> None:
     """On giving up charge it hands its nodes back, to adopt them as they are when it returns."""
     instances = term.view.instances
     if instances.in_charge != is_so:

@@ -46,10 +46,10 @@ async def test_a_throttled_call_has_no_effect_and_one_that_times_out_has(bus, fa
     async with fleet_of(bus) as fleet:
         with pytest.raises(Unavailable):
             await fleet.launch(request("t"))
-        assert len(fleet.machines()) == launched
+        assert len(fleet.live_instances()) == launched
         with pytest.raises(Unavailable):
-            await fleet.terminate([each.id for each in fleet.machines()])
-        assert fleet.machines() == []
+            await fleet.terminate([each.id for each in fleet.live_instances()])
+        assert fleet.live_instances() == []
 
 
 async def test_a_token_buys_one_instance_even_across_a_restart(bus):

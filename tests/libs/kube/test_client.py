@@ -9,11 +9,11 @@ from aiohttp import web
 from tenon_kube.errors import ApiError, Throttled, Unreachable
 from tenon_kube.resources import NODE_POOLS, NODES, PODS
 from tenon_kube.watching import Watched
-from tenon_orchestrator.kubernetes.objects import Reporting
+from tenon_orchestrator.kubernetes.objects import StatusObject
 from tests.libs.kube.servers import client_of, events, named, page, refusal
 from tests.support.bus import running
 
-read = msgspec.json.Decoder(Reporting).decode
+read = msgspec.json.Decoder(StatusObject).decode
 
 
 def scripted(*answers):
@@ -123,7 +123,7 @@ async def test_a_429_is_tried_again_unless_it_is_the_answer():
     async with client_of(handle) as client:
         assert await client.get("/") == b"{}"
         with pytest.raises(Throttled):
-            await client.create("/", {}, patient=False)
+            await client.create("/", {}, retry_throttled=False)
     assert len(queries) == 4
 
 
@@ -132,7 +132,9 @@ async def test_a_write_that_conflicts_is_made_again_from_a_fresh_read():
     first, second, third = map(web.json_response, versions)
     handle, queries = scripted(first, refusal(409), second, third)
     async with client_of(handle) as client:
-        await client.amend("/", Reporting, lambda it: {"status": {"nodes": it.status["nodes"] + 1}})
+        await client.amend(
+            "/", StatusObject, lambda it: {"status": {"nodes": it.status["nodes"] + 1}}
+        )
     assert msgspec.json.decode(queries[-1]["body"]) == {
         "status": {"nodes": 6},
         "metadata": {"resourceVersion": "5"},

@@ -8,7 +8,7 @@ import pytest
 from tenon_kube.errors import Unreachable
 from tenon_model import labels
 from tenon_orchestrator.kubernetes.inventory import Inventory
-from tenon_orchestrator.kubernetes.objects import Node, moment
+from tenon_orchestrator.kubernetes.objects import Node, timestamp_text
 from tenon_orchestrator.kubernetes.orchestrator import KubernetesOrchestrator
 from tenon_state.view import View
 from tests.support import clock
@@ -31,7 +31,7 @@ def test_a_hold_that_cannot_be_released_is_tried_again_and_stops_no_other(failur
     async def give_way():
         inventory = Inventory(client)
         for name in "ab":
-            metadata = {"name": name, "annotations": {labels.HOLD: moment(0)}}
+            metadata = {"name": name, "annotations": {labels.HOLD: timestamp_text(0)}}
             inventory.nodes[name] = msgspec.convert({"metadata": metadata}, Node)
         await KubernetesOrchestrator(client, View(), inventory, None).release_holds()
 

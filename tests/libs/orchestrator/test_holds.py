@@ -10,7 +10,7 @@ from tenon_model.pod import PodShape
 from tenon_model.pool import NodePool
 from tenon_orchestrator.kubernetes.binding import Bindings
 from tenon_orchestrator.kubernetes.holds import LONGEST_HOLD_SECONDS, PLAN_PATIENCE_SECONDS, Holds
-from tenon_orchestrator.kubernetes.objects import Node, moment
+from tenon_orchestrator.kubernetes.objects import Node, timestamp_text
 from tenon_state.plans import NodeChanged, Slot, SlotsHeld
 from tests.support.views import SHAPE, commit, node_entry, place, view_of
 
@@ -39,7 +39,7 @@ class Cluster:
         metadata = {
             "name": name,
             "labels": {labels.INITIALIZED: "true"} if phase == "Ready" else {},
-            "annotations": {labels.HOLD: moment(0)} if is_held else {},
+            "annotations": {labels.HOLD: timestamp_text(0)} if is_held else {},
         }
         spec = {"unschedulable": is_held}
         self._nodes[name] = msgspec.convert({"metadata": metadata, "spec": spec}, Node)

@@ -10,13 +10,13 @@ from tenon_model.class_status import ClassStatus, Image
 from tenon_model.pod import AffinityTerm, PodRules, PodSet, PodShape, Spread
 from tenon_model.pool import NodePool
 from tenon_model.requirement import equalities
-from tenon_orchestrator.kubernetes.binding_order import lanes
-from tenon_orchestrator.kubernetes.claim_patches import standing
+from tenon_orchestrator.kubernetes.binding_order import independent_groups
+from tenon_orchestrator.kubernetes.claim_patches import disruption_conditions
 from tenon_orchestrator.kubernetes.health import ailment_of
 from tenon_orchestrator.kubernetes.karpenter_lease import Lease
-from tenon_orchestrator.kubernetes.node_patches import registration, why_not_initialized
-from tenon_orchestrator.kubernetes.objects import Claim, Node, Reporting, moment
-from tenon_orchestrator.kubernetes.record_events import remarks_on
+from tenon_orchestrator.kubernetes.node_patches import registration_patch, why_not_initialized
+from tenon_orchestrator.kubernetes.objects import Claim, Node, StatusObject, timestamp_text
+from tenon_orchestrator.kubernetes.record_events import events_for
 from tenon_orchestrator.kubernetes.statuses import class_status, merge_patch
 from tenon_state.plans import NodeChanged
 from tests.support.views import node_entry, place, pod_entry, view_of
@@ -32,17 +32,19 @@ def made(struct, own_labels=None, **fields):
 
 
 def ready(status="True", since=0):
-    return [{"type": "Ready", "status": status, "lastTransitionTime": moment(since)}]
+    return [{"type": "Ready", "status": status, "lastTransitionTime": timestamp_text(since)}]
 
 
 def test_the_hold_begins_in_the_patch_that_ends_unregistered():
-    patch = registration(made(Node, spec={"taints": [UNREGISTERED]}), made(Claim), hold_from=5)
+    patch = registration_patch(
+        made(Node, spec={"taints": [UNREGISTERED]}), made(Claim), hold_from=5
+    )
     assert patch["spec"] == {"taints": [], "unschedulable": True}
-    assert patch["metadata"]["annotations"] == {labels.HOLD: moment(5)}
+    assert patch["metadata"]["annotations"] == {labels.HOLD: timestamp_text(5)}
 
 
 def test_a_node_that_a_user_has_cordoned_is_not_held():
-    patch = registration(made(Node, spec={"unschedulable": True}), made(Claim), hold_from=5)
+    patch = registration_patch(made(Node, spec={"unschedulable": True}), made(Claim), hold_from=5)
     assert patch["metadata"]["annotations"] == {}
 
 
@@ -65,7 +67,7 @@ def test_a_node_is_ailing_once_it_has_worked_and_stops():
     [("a", 139, True), ("a", 141, False), ("", 101, True), ("", 116, False)],
 )
 def test_karpenter_s_lease_counts_until_it_lapses_and_through_a_handover(holder, now, is_held):
-    spec = {"holderIdentity": holder, "leaseDurationSeconds": 40, "renewTime": moment(100)}
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 40, "renewTime": timestamp_text(100)}
     assert made(Lease, spec=spec).is_held(now) == is_held
 
 
@@ -73,7 +75,7 @@ def test_a_status_that_has_been_written_is_not_written_again():
     resolved = ClassStatus(images=(Image("ami-1", "amd64", hardware=("plain", "gpu")),))
 
     def patch(status, now):
-        wanted = class_status(made(Reporting, status=status), resolved, now)
+        wanted = class_status(made(StatusObject, status=status), resolved, now)
         return merge_patch(status, msgspec.json.decode(msgspec.json.encode(wanted)))
 
     first = patch({}, now=0)
@@ -94,13 +96,13 @@ def test_a_claim_is_consolidatable_once_its_pods_have_stayed_the_same(after, pha
     entry = node_entry("n", phase)
     view = view_of(NodePool("default", consolidate_after=after), entry)
     place(view, "web", "n", time=100)
-    assert (standing(view, entry, now)["Consolidatable"] is not None) == is_so
+    assert (disruption_conditions(view, entry, now)["Consolidatable"] is not None) == is_so
 
 
 def test_a_node_hears_that_it_is_ready_though_intake_has_yet_to_copy_it():
     entry = node_entry("n")
     inventory = SimpleNamespace(claims={"n": made(Claim)}, node_of={"n": made(Node)}.get)
-    remarks = remarks_on(view_of(NodePool("default"), entry), inventory, NodeChanged(entry))
+    remarks = events_for(view_of(NodePool("default"), entry), inventory, NodeChanged(entry))
     assert {each.kind: each.reason for each in remarks} == {"NodeClaim": "Ready", "Node": "Ready"}
 
 
@@ -117,7 +119,7 @@ def test_only_pods_that_count_one_another_share_a_lane():
     shapes = {a: PodShape("default", {"app": a}, rules=r).identified() for a, r in rules.items()}
     order = ["web-0", "db-0", "job-0", "cache-0", "web-1", "job-1"]
     pods = [pod_entry(each, "Planned", "n", shape=shapes[each[:-2]]) for each in order]
-    found = lanes(pods, {each.id: each for each in shapes.values()})
+    found = independent_groups(pods, {each.id: each for each in shapes.values()})
     assert [[each.pod for each in lane] for lane in found] == [
         ["web-0", "web-1"],
         ["db-0", "cache-0"],

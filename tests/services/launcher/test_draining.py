@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tenon_launcher.evictions import next_drain
-from tenon_launcher.interruptions import effects
+from tenon_launcher.interruptions import records_for
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering
 from tenon_model.node_class import NodeClass
@@ -82,7 +82,7 @@ def notified(capacity_type, *kinds):
     commit(view.offerings, Offered(NodeClass("default"), Catalog("r", (), (kind,))))
     commit(view.instances, Launch("n", "Ready", 0.0, None, "i-1", entry.node, 0.0))
     for each in kinds * 2:
-        records = list(effects(view, [Notice(each, "i-1"), Notice(each, "i-another")], 0.0))
+        records = list(records_for(view, [Notice(each, "i-1"), Notice(each, "i-another")], 0.0))
         events += [record.event.reason for record in records if hasattr(record, "event")]
         commit(view.instances, *records)
     if step := node_step(view, "n", Stamp(2, 0.0)):

@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from tenon_launcher.binding import ORDER_PATIENCE_SECONDS, bindable
-from tenon_launcher.launch_requests import Menu
+from tenon_launcher.launch_requests import OverlaidCatalog
 from tenon_launcher.sweeping import REMEMBER_SECONDS, compare
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering, Zone
@@ -89,7 +89,7 @@ CLAIM = NodeClaim(
 
 def test_a_request_has_the_first_choice_first_and_only_what_the_claim_allows():
     sold_out = {("large", "a", "on-demand")}
-    request = Menu(CATALOG, ()).request(CLAIM, POOL, sold_out, "token")
+    request = OverlaidCatalog(CATALOG, ()).request(CLAIM, POOL, sold_out, "token")
     assert request.choices == (
         Choice("small", "on-demand", ("b", "a")),
         Choice("large", "on-demand", ("b",)),
@@ -97,12 +97,14 @@ def test_a_request_has_the_first_choice_first_and_only_what_the_claim_allows():
 
 
 def test_no_fallback_costs_more_than_the_claim_was_counted_at():
-    request = Menu(CATALOG, ()).request(replace(CLAIM, highest_price=1.5), POOL, (), "token")
+    request = OverlaidCatalog(CATALOG, ()).request(
+        replace(CLAIM, highest_price=1.5), POOL, (), "token"
+    )
     assert {each.instance_type for each in request.choices} == {"small"}
 
 
 def test_a_fallback_has_its_own_labels_size_and_overlaid_price():
-    menu = Menu(CATALOG, [NodeOverlay("discount", price_percent=-50)])
+    menu = OverlaidCatalog(CATALOG, [NodeOverlay("discount", price_percent=-50)])
     node, price = menu.launched(CLAIM, instance("i-1", "n", "large", "a"))
     assert (price, node.capacity, node.allocatable) == (1.0, {"cpu": 4}, {"cpu": 3})
     assert "disk" not in node.labels

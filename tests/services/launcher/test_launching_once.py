@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from tenon_cloud.protocol import TerminationRefused, Unavailable
 from tenon_cloud.sim.cloud import SimulatedCloud
-from tenon_launcher.instance_lifecycle import Machines
+from tenon_launcher.instance_lifecycle import InstanceLifecycle
 from tenon_launcher.sweeping import sweep
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.node_class import NodeClass
@@ -42,7 +42,7 @@ def fleet_for(term):
 
 async def see_through(term, fleet):
     launches = term.view.instances.launches
-    async with running(Machines(term, fleet, BusOrchestrator(), 900).run()):
+    async with running(InstanceLifecycle(term, fleet, BusOrchestrator(), 900).run()):
         await until(term, lambda: "n" in launches and launches["n"].phase == "Ready")
     assert [each.id for each in await fleet.instances()] == [launches["n"].instance_id]
 
@@ -60,7 +60,7 @@ async def test_a_launcher_that_dies_around_the_call_leaves_one_instance(bus, clo
             await asyncio.Future()
 
         fleet.launch = launch_and_die
-        async with running(Machines(term, fleet, BusOrchestrator(), 900).run()):
+        async with running(InstanceLifecycle(term, fleet, BusOrchestrator(), 900).run()):
             await died.wait()
     async with leading(bus, "instances") as term, fleet_for(term) as fleet:
         await see_through(term, fleet)
@@ -93,7 +93,12 @@ async def test_the_sweep_ends_a_stray_and_only_reports_an_orphan(bus):
 
         fleet.terminate = terminate_and_tell
         async with running(
-            sweep(term, fleet, BusOrchestrator(), Machines(term, fleet, BusOrchestrator(), 900))
+            sweep(
+                term,
+                fleet,
+                BusOrchestrator(),
+                InstanceLifecycle(term, fleet, BusOrchestrator(), 900),
+            )
         ):
             await swept.wait()
         [orphan] = await fleet.instances()
@@ -122,7 +127,7 @@ async def test_a_stray_that_will_not_end_does_not_stop_the_sweep(bus, monkeypatc
 
         fleet.terminate = refuse
         launches, orchestrator = term.view.instances.launches, BusOrchestrator()
-        machines = Machines(term, fleet, orchestrator, 900)
+        machines = InstanceLifecycle(term, fleet, orchestrator, 900)
         async with running(sweep(term, fleet, orchestrator, machines)):
             await until(term, lambda: "lost" in launches and launches["lost"].ended)
         assert launches["lost"].reason == "Vanished"
@@ -140,7 +145,7 @@ async def test_a_protected_instance_is_reported_once_and_holds_up_no_other(bus):
                 raise TerminationRefused({"i-kept": "it is protected"})
 
         fleet.terminate = refuse_three_times
-        await Machines(term, fleet, BusOrchestrator(), 900).terminate(claims)
+        await InstanceLifecycle(term, fleet, BusOrchestrator(), 900).terminate(claims)
         assert free_had_ended == [False, True, True, True]
         assert launches["kept"].ended
         told = [each for _, records in term.view.instances.outbox for each in records]
@@ -154,7 +159,10 @@ async def test_a_node_that_still_reports_outlives_a_listing_that_lacks_it(bus):
         claims, orchestrator = ("alive", "silent"), BusOrchestrator()
         await term.commit([Launch(each, "Ready", 0.0, instance_id=f"i-{each}") for each in claims])
         fleet.listing_lag, orchestrator.is_alive = 120.0, lambda claim: claim == "alive"
-        launches, machines = term.view.instances.launches, Machines(term, fleet, orchestrator, 900)
+        launches, machines = (
+            term.view.instances.launches,
+            InstanceLifecycle(term, fleet, orchestrator, 900),
+        )
         async with running(sweep(term, fleet, orchestrator, machines)):
             await until(term, lambda: launches["silent"].ended)
         assert launches["alive"].phase == "Ready"

@@ -18,7 +18,7 @@ from unittest import mock
 from tenon_bus import workloads
 from tenon_catalog.service import CatalogService
 from tenon_cloud.sim.cloud import SimulatedCloud, SimulatedFleet
-from tenon_cloud.sim.state import Books
+from tenon_cloud.sim.state import SimState
 from tenon_disruption.service import DisruptionService, disrupt
 from tenon_intake.admission.crashes import CrashCounter
 from tenon_intake.kubernetes.following import follow_kubernetes
@@ -142,7 +142,7 @@ class _Cloud(SimulatedCloud):
 
     def __init__(self, tenon, catalog_for):
         super().__init__(None, catalog_for, tenon.settings.sim_boot_time)
-        self._tenon, self._state = tenon, Books()
+        self._tenon, self._state = tenon, SimState()
 
     async def offer(self, *arguments):
         async def in_this_thread(function, *arguments):

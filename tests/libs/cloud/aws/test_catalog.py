@@ -7,7 +7,7 @@ from tenon_catalog.service import news
 from tenon_cli.main import main
 from tenon_cloud.aws.api import Api, AwsError, Pace
 from tenon_cloud.aws.cloud import AwsCloud
-from tenon_cloud.aws.live_offerings import RETRY_SECONDS, SLOW_SECONDS, SPOT_SECONDS, LiveMarket
+from tenon_cloud.aws.live_offerings import RETRY_SECONDS, SLOW_SECONDS, SPOT_SECONDS, LiveOfferings
 from tenon_model.launch import Choice
 from tenon_model.node import Node
 from tenon_model.quantity import MEBIBYTE
@@ -38,7 +38,7 @@ async def test_types_and_prices_are_read_through_every_page_and_again_when_due(
     api, proxy, monkeypatch
 ):
     now = 0.0
-    live = LiveMarket(api, lambda: now)
+    live = LiveOfferings(api, lambda: now)
 
     async def m5():
         await live.refresh()

@@ -5,7 +5,7 @@ import pytest
 
 from tenon_cloud.ec2.snapshot import bundled_catalog
 from tenon_cloud.protocol import LaunchRefused, Unavailable
-from tenon_launcher.launch_requests import Menu
+from tenon_launcher.launch_requests import OverlaidCatalog
 from tenon_manifests.load import load_bytes
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.plan import SolveOptions
@@ -51,7 +51,7 @@ def test_a_request_is_repriced_only_by_an_overlay_that_changes_a_price(change, r
     snapshot = load_bytes(body, "test").snapshot(bundled_catalog)
     setup = snapshot.setup
     [claim] = solve(Cluster.of(snapshot), snapshot.pending, SolveOptions()).claims
-    menu = Menu(setup.catalogs["default"], setup.overlays)
+    menu = OverlaidCatalog(setup.catalogs["default"], setup.overlays)
     assert menu.request(claim, setup.pools[0], (), "token").repriced == repriced
 
 

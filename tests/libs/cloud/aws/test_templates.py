@@ -143,7 +143,7 @@ async def test_templates_are_deleted_once_idle_and_only_by_their_own_cluster(acc
 async def test_a_template_that_was_deleted_fails_one_claim_and_is_made_again(
     cloud, account, monkeypatch
 ):
-    monkeypatch.setattr("tenon_cloud.aws.templates._SETTLING_SECONDS", 0.0)
+    monkeypatch.setattr("tenon_cloud.aws.templates._PROPAGATION_SECONDS", 0.0)
     async with fleet_of(cloud, account.node_class()) as fleet:
         await launch(fleet)
         [name] = account.templates()

@@ -2,7 +2,7 @@
 
 from msgspec import Raw
 
-from tenon_launcher.kubernetes.bind_check import Vetting
+from tenon_launcher.kubernetes.bind_check import BindCheck
 from tenon_model.pod import DaemonSet, PodShape
 from tenon_model.pool import NodePool
 from tenon_state.objects import Stored
@@ -23,7 +23,7 @@ async def test_a_stranger_and_a_daemon_that_is_due_leave_room_for_only_the_first
     for pod in ("default/first", "default/second"):
         place(view, pod, "a", shape(800), status="Planned")
     first, second = (view.plans.pods[f"default/{each}"] for each in ("first", "second"))
-    vetting = Vetting(view)
+    vetting = BindCheck(view)
     try:
         assert list(await vetting.refusals([first, second], ())) == ["default/second"]
         assert await vetting.refusals([second], ()) == {}

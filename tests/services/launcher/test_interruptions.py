@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tenon_cloud.protocol import Unavailable
-from tenon_launcher.interruptions import heed
+from tenon_launcher.interruptions import record_interruptions
 from tests.support import clock
 
 DENIED = "sqs:ReceiveMessage: AccessDenied"
@@ -28,7 +28,7 @@ def events_after(outages):
 
     term = SimpleNamespace(cluster="c", commit=commit)
     with pytest.raises(EOFError):
-        clock.run(heed(term, SimpleNamespace(notices=notices)))
+        clock.run(record_interruptions(term, SimpleNamespace(notices=notices)))
     return events
 
 
