@@ -1,7 +1,7 @@
 """The closed-loop bill, on a simulated Kubernetes control plane and a virtual clock.
 
     python -m tests.benchmarks.loop [--seed N ...] [--bind MODE] [--pods N] [--steady MINUTES]
-        [--topology-labels] [--timeline] [--set NAME=VALUE ...]
+        [--topology-labels] [--slowness FACTOR] [--timeline] [--set NAME=VALUE ...]
 
 It deploys the `services` workload, scales it up and down and rolls it for eight minutes, and then
 waits for the fleet to settle. Dollars are those of the eight minutes, and the other figures include
@@ -157,7 +157,7 @@ def _setting(text):
 
 
 def main():
-    if "PYTHONHASHSEED" not in os.environ:  # Without it, a seed's run differs between processes.
+    if "PYTHONHASHSEED" not in os.environ:  # Without it, a seed's run may differ.
         os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     gc.set_threshold(50_000, 20, 100)
@@ -167,12 +167,14 @@ def main():
     parser.add_argument("--pods", type=int, default=PODS, help="in the first phase")
     parser.add_argument("--steady", type=float, default=0, metavar="MINUTES")
     parser.add_argument("--topology-labels", action="store_true", help="as from Kubernetes 1.35")
+    parser.add_argument("--slowness", type=float, default=1, help="above 1 for a busy machine")
     parser.add_argument("--timeline", action="store_true", help="print all that happened")
     parser.add_argument(
         "--set", type=_setting, nargs="+", action="extend", default=[], metavar="NAME=VALUE"
     )
     asked = parser.parse_args()
-    options = {"bind": asked.bind, "topology_labels": asked.topology_labels, **dict(asked.set)}
+    options = {name: getattr(asked, name) for name in ("bind", "topology_labels", "slowness")}
+    options |= dict(asked.set)
     rows = []
     for seed in asked.seed or [0]:
         run = clock.run(simulate(seed, asked.pods, asked.steady, **options))

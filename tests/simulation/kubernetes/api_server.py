@@ -55,8 +55,12 @@ def merged(target, patch, *, strategic=False):
 class ApiServer:
     """Every call takes effect at once. Latency is added by its clients, in `clients.py`."""
 
-    def __init__(self, seed=0, *, topology_labels=False):
-        """`topology_labels` turns on PodTopologyLabelsAdmission, as from Kubernetes 1.35."""
+    def __init__(self, seed=0, *, topology_labels=False, slowness=1.0):
+        """`topology_labels` turns on PodTopologyLabelsAdmission, as from Kubernetes 1.35.
+
+        `slowness` multiplies latencies and computing times, as a busy machine does.
+        """
+        self.slowness = slowness
         self.random = Random(f"kubernetes/{seed}")
         self.objects = defaultdict(dict)  # By resource, then by key.
         self.watchers = defaultdict(list)  # Each is called with an object before and after a write.

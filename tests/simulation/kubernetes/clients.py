@@ -11,25 +11,25 @@ _REQUEST_SECONDS = (0.006, 0.6)
 _WATCH_SECONDS = (0.004, 0.9)
 
 
-def _draw(random, median, spread):
-    return median * math.exp(random.gauss(0, spread))
+def _draw(server, median, spread):
+    return server.slowness * median * math.exp(server.random.gauss(0, spread))
 
 
 async def travel(server):
     """Waits for as long as one request takes."""
-    await asyncio.sleep(_draw(server.random, *_REQUEST_SECONDS))
+    await asyncio.sleep(_draw(server, *_REQUEST_SECONDS))
 
 
 class Lagging:
     """Passes calls on in order, each a little late. Every watch lags on its own."""
 
     def __init__(self, server, receiver):
-        self._random, self._receiver = server.random, receiver
+        self._server, self._receiver = server, receiver
         self._loop = asyncio.get_running_loop()
         self._on_the_way = deque()
 
     def __call__(self, *event):
-        self._on_the_way.append((self._loop.time() + _draw(self._random, *_WATCH_SECONDS), event))
+        self._on_the_way.append((self._loop.time() + _draw(self._server, *_WATCH_SECONDS), event))
         if len(self._on_the_way) == 1:
             self._loop.call_at(self._on_the_way[0][0], self._deliver)
 

@@ -60,7 +60,7 @@ class Tenon:
         self.fleet = None  # The simulated cloud's, once the launcher has opened it.
         self.steps = []  # Of every move, but for proposals.
         self.worker_calls, self.worker_cpu_seconds = Counter(), Counter()  # By method.
-        self._server, self._on_work = server, on_work
+        self.server, self.on_work = server, on_work
         self._random = random.Random(f"tenon/{seed}")
         self._catalog_for = catalog_source(self.settings)
         self.logs.after_folding.append(self._hear)
@@ -97,7 +97,7 @@ class Tenon:
         seeded = SimpleNamespace(randbits=draw, token_hex=lambda n: draw(8 * n).to_bytes(n).hex())
         stand_ins = (
             (Client, _Client),
-            (kube_config, lambda _: self._server),
+            (kube_config, lambda _: self.server),
             (open_cloud, lambda *_: _Cloud(self, self._catalog_for)),
             (WorkerProcess, lambda create: _WorkerProcess(self, create)),
             (workloads.consume, lambda *_: asyncio.Future()),
@@ -169,12 +169,13 @@ class _WorkerProcess:
 
     async def run(self, call):
         call = pickle.loads(pickle.dumps(call))
-        self._tenon._on_work()
+        self._tenon.on_work()
         if self._served is None:
             self._served = self._create()
             await asyncio.sleep(_WORKER_START_SECONDS)
         fixed, per_item = _CALL_SECONDS.get(call.method, _OTHER_CALL_SECONDS)
-        await asyncio.sleep(fixed + (per_item and per_item * len(call.arguments[0])))
+        seconds = fixed + (per_item and per_item * len(call.arguments[0]))
+        await asyncio.sleep(seconds * self._tenon.server.slowness)
         began = process_time()
         result = call.on(self._served)
         self._tenon.worker_calls[call.method] += 1

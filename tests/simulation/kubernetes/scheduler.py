@@ -161,7 +161,7 @@ class Scheduler:
             self._nominated.pop(uid, None)
             self._place(uid, waiting.info, node)
             self._tasks.create_task(self._bind(waiting, node))
-        await asyncio.sleep(_CYCLE_SECONDS)
+        await asyncio.sleep(_CYCLE_SECONDS * self._server.slowness)
         if not feasible and uid in self._pending:
             await self._fail(waiting, refusals)
 

@@ -8,7 +8,7 @@
 
     clock.run(scene())
 
-A seed gives the same run each time under one PYTHONHASHSEED, as Tenon iterates over sets of names.
+A seed gives the same run each time. Fix PYTHONHASHSEED too, as Tenon iterates over sets of names.
 """
 
 import asyncio
@@ -35,10 +35,10 @@ _IDLE_POLL_SECONDS = 5.0
 
 
 class KubernetesWorld:
-    def __init__(self, seed=0, *, topology_labels=False, **settings):
-        """`settings` are fields of Tenon's `Settings`. It must be made inside `clock.run`."""
+    def __init__(self, seed=0, *, topology_labels=False, slowness=1.0, **settings):
+        """`settings` are fields of Tenon's `Settings`, and the other options are `ApiServer`'s."""
         settings = {"catalog": str(CATALOG), "sim_boot_time": BOOT_SECONDS} | settings
-        self.server = ApiServer(seed, topology_labels=topology_labels)
+        self.server = ApiServer(seed, topology_labels=topology_labels, slowness=slowness)
         self.observer = Observer(self.server, settings["catalog"])
         self.tenon = Tenon(self.server, seed, self._stay_awake, **settings)
         self._parts = (Scheduler(self.server), Controllers(self.server), self.tenon)
