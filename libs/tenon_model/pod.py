@@ -82,6 +82,23 @@ class PodRules(Struct, frozen=True, gc=False, omit_defaults=True, cache_hash=Tru
     spreads: tuple[Spread, ...] = ()
     preferences: tuple[Preference, ...] = ()
 
+    @property
+    def counted_pods(self) -> list[PodSet]:
+        """The pods that required affinities and spreads count.
+
+        Binding one of them can make a node acceptable to this pod, so the order of binding matters.
+        """
+        return [each.pods for each in self.affinity] + [each.pods for each in self.spreads]
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether a node that refuses this pod may accept it once other pods are bound."""
+        return bool(self.counted_pods)
+
+    def in_any_order(self) -> "PodRules":
+        """Returns these rules without those that `counted_pods` comes from."""
+        return msgspec.structs.replace(self, affinity=(), spreads=())
+
 
 class Obstacle(Struct, frozen=True, gc=False):
     """Why something cannot happen: a word for programs and a sentence for people."""

@@ -1,4 +1,8 @@
-"""Sets of offers and nodes as Python integers: quick to intersect, compare and hash."""
+"""Type aliases for arrays, and sets of small numbers that are stored as the bits of an integer.
+
+The solver intersects, compares and hashes sets of offers and nodes far more than it does anything
+else, and Python's integers do all three quickly.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -10,40 +14,46 @@ Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-EVERYTHING = -1
-"""The set that holds every member: `EVERYTHING & x == x`."""
+BitSet = int
+"""A set of small numbers: bit `n` is 1 if `n` is in the set. `&`, `|` and `~` work as for sets."""
+
+EVERYTHING: BitSet = -1
+"""The set of all numbers: `EVERYTHING & x == x`."""
 
 
-def from_flags(flags: Bools) -> int:
+def from_flags(flags: Bools) -> BitSet:
+    """Returns the set of the positions at which `flags` is true."""
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def to_flags(bits: int, size: int) -> Bools:
-    """Whether each of the first `size` members is in the set."""
+def to_flags(bits: BitSet, size: int) -> Bools:
+    """Returns, for each number below `size`, whether it is in the set."""
     packed = (bits & ((1 << size) - 1)).to_bytes((size + 7) // 8, "little")
     return np.unpackbits(np.frombuffer(packed, np.uint8), count=size, bitorder="little").view(bool)
 
 
-def lowest(bits: int) -> int:
+def lowest(bits: BitSet) -> int:
+    """Returns the smallest number in the set, or -1 if the set is empty."""
     return (bits & -bits).bit_length() - 1
 
 
-def members(bits: int) -> Iterator[int]:
+def members(bits: BitSet) -> Iterator[int]:
+    """Yields the numbers in the set, smallest first."""
     while bits:
         yield lowest(bits)
         bits &= bits - 1
 
 
 class ThresholdIndex:
-    """Answers which of some amounts reach a threshold, remembering each answer."""
+    """An array of amounts that answers "which have at least this much?" with a cached set."""
 
     def __init__(self, amounts: Ints) -> None:
         self.amounts = amounts
         self._steps: list[int] = sorted(set(amounts.tolist()))
         self.top = max(self._steps, default=0)
-        self._reaching: list[int | None] = [*(None for _ in self._steps), 0]
+        self._reaching: list[BitSet | None] = [*(None for _ in self._steps), 0]
 
-    def at_least(self, threshold: int) -> int:
+    def at_least(self, threshold: int) -> BitSet:
         step = bisect_left(self._steps, threshold)
         bits = self._reaching[step]
         if bits is None:

@@ -110,8 +110,7 @@ def bindable(
 def _own_and_selected_labels(shape: PodShape) -> tuple[_LabelPairs, _LabelPairs]:
     """The pod's labels, and labels of which any pod that its rules count must have one."""
     counted: set[tuple[str, str]] = set()
-    selectors = [term.pods.selector for term in shape.rules.affinity]
-    for selector in selectors + [spread.pods.selector for spread in shape.rules.spreads]:
+    for selector in (each.selector for each in shape.rules.counted_pods):
         if selector is not None:
             listed = next((r for r in selector if not r.complement and not r.may_be_absent), None)
             counted |= {(listed.key, value) for value in listed.values} if listed else {_ANY_POD}

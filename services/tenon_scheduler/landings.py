@@ -68,7 +68,7 @@ class LatePods:
         refused: dict[str, str] = {}
         for name, entries in late.items():
             node = plans.nodes[name].node
-            refused |= await self._solver.refusals(node, node, entries)
+            refused |= await self._solver.refusals(node, entries)
         stamp = Stamp(self._term.revision, time())
         return [
             stamp.pod(pod, plans.pods[pod], "Evicted", plans.pods[pod].node, PLACE_TAKEN, why)

@@ -167,8 +167,7 @@ class _Scheduler:
         return [
             pod
             for pod, entry in view.plans.unschedulable.items()
-            if (shape := view.objects.shapes.get(entry.shape))
-            and (shape.rules.affinity or shape.rules.spreads)
+            if (shape := view.objects.shapes.get(entry.shape)) and shape.rules.depends_on_order
         ]
 
     def _grouped(self, pods: Iterable[str]) -> tuple[list[PodGroup], dict[str, Admission]]:

@@ -70,13 +70,13 @@ class Solver:
             return {}
         pods = self._view.plans.pods_on.get(real.name, {}).values()
         late = [e for e in pods if e.planned_at > planned.claimed_at and e.status == "Planned"]
-        return await self.refusals(planned.node, real, late)
+        return await self.refusals(real, late)
 
-    async def refusals(self, planned: Node, real: Node, pods: list[PodEntry]) -> dict[str, str]:
-        """Says which of these pods, planned on the first node, do not fit the second, and why."""
+    async def refusals(self, real: Node, pods: list[PodEntry]) -> dict[str, str]:
+        """Says which of a node's planned pods would not fit if it were `real`, and why."""
         shapes = self._view.objects.shapes
         late = [(e.pod, shapes[e.shape]) for e in pods if e.shape in shapes and not e.terminating]
         if not late:
             return {}
         await self.update()
-        return await self._worker.call(lambda cluster: cluster.misfits(planned, real, late))
+        return await self._worker.call(lambda cluster: cluster.misfits(real, late))

@@ -18,24 +18,19 @@ class SchedulingCluster(MirroredCluster):
     def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Plan:
         return solve(self.cluster, pending, options)
 
-    def misfits(
-        self, planned: Node, real: Node, late: list[tuple[str, PodShape]]
-    ) -> dict[str, str]:
-        """Says, for each `late` pod of the planned node that does not fit the real one, why not."""
+    def misfits(self, real: Node, late: list[tuple[str, PodShape]]) -> dict[str, str]:
+        """Says, for each `late` pod of a claim that does not fit the `real` node, why not."""
         cluster, name = self.cluster, real.name
-        for _, shape in late:
-            cluster.remove_pods(name, shape)
-        cluster.put_node(real)
         refused: dict[str, str] = {}
-        for pod, shape in late:
-            if obstacle := obstacle_on(cluster, shape, name):
-                refused[pod] = obstacle.message
-            else:
-                cluster.add_pods(name, shape)
-        cluster.put_node(planned)
-        for pod, shape in late:
-            if pod in refused:
-                cluster.add_pods(name, shape)
+        with cluster.temporarily():
+            for _, shape in late:
+                cluster.remove_pods(name, shape)
+            cluster.put_node(real)
+            for pod, shape in late:
+                if obstacle := obstacle_on(cluster, shape, name):
+                    refused[pod] = obstacle.message
+                else:
+                    cluster.add_pods(name, shape)
         return refused
 
     def objection(

@@ -18,8 +18,7 @@ def independent_groups(
     present = {each.shape: shapes[each.shape] for each in pods if each.shape in shapes}
     counting: SelectorIndex[str] = SelectorIndex()
     for key, shape in present.items():
-        rules = shape.rules
-        for counted in [each.pods for each in rules.affinity] + [e.pods for e in rules.spreads]:
+        for counted in shape.rules.counted_pods:
             counting.add(counted, key)
     parents: dict[str, str] = {}  # A forest over the shapes that have a part in some order.
 

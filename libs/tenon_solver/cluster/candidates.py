@@ -1,20 +1,15 @@
-"""Every place where a pod could go, numbered so that one integer holds any set of them.
+"""Every place where a pod could go, numbered so that one `BitSet` can hold any of them."""
 
-The offers come first, cheapest first, and then the cluster's nodes by slot.
-"""
-
-from collections.abc import Iterable, Sequence
-from functools import reduce
-from operator import and_, or_
+from collections.abc import Sequence
 
 import numpy as np
 
 from tenon_model import labels
-from tenon_model.pod import NodeChoice
 from tenon_model.requirement import Requirement
 from tenon_model.taint import Taint, Toleration, untolerated
-from tenon_solver.bits import Ints, from_flags
+from tenon_solver.bits import BitSet, Ints, from_flags
 from tenon_solver.cluster.state import Cluster, NodeState
+from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.index import OfferIndex
 
 Size = tuple[int, ...]
@@ -24,9 +19,12 @@ _PER_HOST = (labels.HOSTNAME, labels.NODE_NAME)
 
 
 class TopologyDomains:
-    """How a topology key divides the sites in some scope into domains."""
+    """The domains into which a topology key, such as the zone, divides some candidates.
 
-    def __init__(self, candidates: "Candidates", key: str, scope: int) -> None:
+    `scope` is the candidates that are in a domain. The domain of every other candidate is None.
+    """
+
+    def __init__(self, candidates: "Candidates", key: str, scope: BitSet) -> None:
         self.key = key
         self.per_host = key in _PER_HOST  # Then each new node is a domain of its own.
         self.scope = scope & candidates.where(Requirement.of(key, "Exists"))
@@ -41,7 +39,7 @@ class TopologyDomains:
             self._at[candidate] = self._candidates.value_at(self.key, candidate) if inside else None
         return self._at[candidate]
 
-    def candidates_in(self, domain: str | None) -> int:
+    def candidates_in(self, domain: str | None) -> BitSet:
         if domain is None:
             return self._candidates.every & ~self.scope
         if self.per_host:
@@ -52,7 +50,13 @@ class TopologyDomains:
         return self.domains[domain]
 
 
-class Candidates:
+class Candidates(LabelIndex):
+    """The offers and the existing nodes, as one solve sees them.
+
+    The offers come first, with their numbers from the `OfferIndex`. A node's number is `first_node`
+    plus its row in the `Cluster`.
+    """
+
     def __init__(self, cluster: Cluster, offer_index: OfferIndex, resources: Sequence[str]) -> None:
         self.cluster, self.offer_index, self.resources = cluster, offer_index, resources
         self.first_node = offer_index.size
@@ -63,11 +67,14 @@ class Candidates:
         self.closed = cluster.closed << self.first_node
         self.cordoned = cluster.cordoned << self.first_node
         self.sold_out = offer_index.sold(cluster.sold_out)
-        self.free = cluster.free(resources)  # [slot, resource], before this plan.
+        self.free = cluster.free(resources)  # [row, resource], before this plan.
         self._room = [offer_index.room(resource) for resource in resources]
         self._topologies: dict[tuple[str, int], TopologyDomains] = {}
-        self._with_room: dict[Size, int] = {}
-        self._fitting: dict[Size, int] = {}
+        self._with_room: dict[Size, BitSet] = {}
+        self._fitting: dict[Size, BitSet] = {}
+
+    def number_of(self, node: str) -> int:
+        return self.first_node + self.cluster.nodes[node].row
 
     def state_at(self, candidate: int) -> NodeState:
         return self.cluster.state_at(candidate - self.first_node)
@@ -85,24 +92,19 @@ class Candidates:
             else self.state_at(candidate).node.taints
         )
 
-    def where(self, requirement: Requirement) -> int:
+    def where(self, requirement: Requirement) -> BitSet:
         return (
             self.offer_index.where(requirement) | self.cluster.where(requirement) << self.first_node
         )
 
-    def meeting(self, term: Iterable[Requirement]) -> int:
-        return reduce(and_, map(self.where, term), self.every)
-
-    def choosing(self, choices: Iterable[NodeChoice]) -> int:
-        return reduce(and_, (reduce(or_, map(self.meeting, c), 0) for c in choices), self.every)
-
-    def values(self, key: str) -> dict[str, int]:
+    def values(self, key: str) -> dict[str, BitSet]:
+        """Returns the candidates that have each value of a label."""
         found = dict(self.offer_index.values(key))
         for value, bits in self.cluster.values(key).items():
             found[value] = found.get(value, 0) | bits << self.first_node
         return found
 
-    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> int:
+    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
         nodes = sum(
             bits
             for taints, bits in self.cluster.by_taints.items()
@@ -110,13 +112,13 @@ class Candidates:
         )
         return self.offer_index.tolerated(tolerations, soft=soft) | nodes << self.first_node
 
-    def topology(self, key: str, scope: int) -> TopologyDomains:
+    def topology(self, key: str, scope: BitSet) -> TopologyDomains:
         if (key, scope) not in self._topologies:
             self._topologies[key, scope] = TopologyDomains(self, key, scope)
         return self._topologies[key, scope]
 
-    def fitting(self, load: Size) -> int:
-        """The offers with room for this load beside their DaemonSets."""
+    def fitting(self, load: Size) -> BitSet:
+        """Returns the offers that have room for this load beside their DaemonSets."""
         bits = self._fitting.get(load)
         if bits is None:
             bits = self.offer_index.fitting_daemons
@@ -126,13 +128,14 @@ class Candidates:
             self._fitting[load] = bits
         return bits
 
-    def nodes_with_room(self, size: Size) -> int:
-        """The existing nodes that have room for a pod before this plan."""
+    def nodes_with_room(self, size: Size) -> BitSet:
+        """Returns the existing nodes that had room for such a pod before this plan."""
         if size not in self._with_room:
             self._with_room[size] = self.nodes_fitting(size, self.free)
         return self._with_room[size]
 
-    def nodes_fitting(self, size: Size, free: Ints) -> int:
+    def nodes_fitting(self, size: Size, free: Ints) -> BitSet:
+        """Returns the existing nodes that have room for such a pod, given their free room."""
         if not self.nodes:
             return 0
         return (
@@ -140,5 +143,5 @@ class Candidates:
         )
 
     def offer_room(self) -> Ints:
-        """[offer, resource]"""
+        """Returns what each offer has left once its DaemonSets run, as [offer, resource]."""
         return np.stack([room.amounts for room in self._room], axis=1)

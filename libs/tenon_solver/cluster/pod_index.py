@@ -1,4 +1,4 @@
-"""Where the cluster's pods are, indexed for the questions that topology rules ask."""
+"""Finds the cluster's pods by label, host port and anti-affinity term."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -9,18 +9,18 @@ from tenon_model.pod import AffinityTerm, HostPort, PodSet, PodShape
 from tenon_model.selectors import Label, SelectorIndex, index_labels, picks
 
 ByRow = dict[int, int]
-"""A node's slot to a number of pods."""
+"""The number of pods on each node, by the node's row."""
 
 K = TypeVar("K", bound=Hashable)
 
 
 class PodIndex:
+    """Counts the pods of each shape on each node, for the rules that depend on other pods."""
+
     def __init__(self) -> None:
-        self.anti_affinity: dict[AffinityTerm, ByRow] = {}  # Pods with that required anti-affinity.
+        self.anti_affinity: dict[AffinityTerm, ByRow] = {}  # The pods with each required term.
         self.ports: dict[HostPort, ByRow] = {}
-        self.with_pod_preferences: dict[
-            str, PodShape
-        ] = {}  # Shapes with a preference about other pods.
+        self.with_pod_preferences: dict[str, PodShape] = {}  # Preferences about other pods.
         self._shapes: dict[str, PodShape] = {}
         self._places: dict[tuple[str, bool], ByRow] = {}  # By shape, and whether terminating.
         self._by_label: dict[Label, set[str]] = defaultdict(set)
@@ -48,7 +48,7 @@ class PodIndex:
     def matching(
         self, sets: Sequence[PodSet], namespaces: Mapping[str, Labels], *, terminating: bool
     ) -> ByRow:
-        """The pods that are in every one of the sets."""
+        """Counts the pods that are in all the sets, with or without the terminating ones."""
         found: Counter[int] = Counter()
         for shape in self._candidates(sets[0]):
             if all(picks(each, shape, namespaces) for each in sets):
@@ -58,11 +58,11 @@ class PodIndex:
         return found
 
     def places(self, shape: PodShape) -> ByRow:
-        """Of its live pods."""
+        """Counts the pods of one shape that are not terminating."""
         return self._places.get((shape.id, False), {})
 
     def terms_against(self, shape: PodShape) -> list[AffinityTerm]:
-        """Running pods' anti-affinity terms, among which are all that pick this pod."""
+        """Returns the running pods' anti-affinity terms that might select this pod."""
         return self._term_index.candidates(shape)
 
     def _candidates(self, pods: PodSet) -> Iterator[PodShape]:
@@ -84,7 +84,7 @@ class PodIndex:
 
 
 def _bump(table: dict[K, ByRow], key: K, row: int, count: int) -> bool:
-    """Changes one count, keeping no zeros. Returns whether the key still has any."""
+    """Changes one count and drops it if it is zero. Returns whether the key has any count left."""
     counts = table.setdefault(key, {})
     if total := counts.get(row, 0) + count:
         counts[row] = total

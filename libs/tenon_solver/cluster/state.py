@@ -1,12 +1,10 @@
-"""The solver's view of a cluster. It is updated in place, so a small batch costs little.
-
-Each node has a slot: its bit in every set of nodes, and its row in every array.
-"""
+"""The solver's picture of a cluster: its pools, its nodes, and the pods on them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,9 +15,10 @@ from tenon_model.pod import PodShape
 from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_model.requirement import Requirement, selects
 from tenon_model.snapshot import Setup, Snapshot
-from tenon_model.taint import Taint, untolerated
-from tenon_solver.bits import Ints
+from tenon_model.taint import Taint, Toleration, untolerated
+from tenon_solver.bits import BitSet, Ints
 from tenon_solver.cluster.pod_index import PodIndex
+from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.custom_labels import Variants
 from tenon_solver.offers.index import OfferIndex
 from tenon_solver.offers.needs import needs, supply
@@ -27,46 +26,63 @@ from tenon_solver.offers.needs import needs, supply
 _INDEXES_KEPT = 4
 _COLUMNS_KEPT = 64
 
+_Pods = dict[tuple[str, bool], tuple[PodShape, int]]
+"""A node's pods, by the ID of their shape and whether they are terminating."""
+
 
 @dataclass(eq=False, slots=True)
 class NodeState:
-    """A node, and what is on it."""
+    """An existing node and the pods on it."""
 
     row: int
     node: Node
     counted: bool = True
-    labels: Labels = field(default_factory=dict)  # With the aliases and its name.
+    labels: Labels = field(default_factory=dict)  # With label aliases and the node name.
     used: Resources = field(default_factory=dict)
-    pods: dict[tuple[str, bool], tuple[PodShape, int]] = field(default_factory=dict)
-    daemons: list[PodShape] = field(default_factory=list)  # Those that room is kept for.
+    pods: _Pods = field(default_factory=dict)
+    daemons: list[PodShape] = field(default_factory=list)  # Expected pods, also in `pods`.
 
     def free(self, resource: str) -> int:
         total = supply(resource, self.node.allocatable, self.node.attach_limits)
         return max(total - self.used.get(resource, 0), 0)
 
 
+class _Saved(NamedTuple):
+    """A node as it was before a temporary change."""
+
+    node: Node
+    counted: bool
+    pods: _Pods
+
+
 class Cluster:
+    """A cluster that is updated in place, so that solving a small batch of pods costs little.
+
+    Each node has a row, which is its bit in every set of nodes and its index in every array.
+    """
+
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.nodes: dict[str, NodeState] = {}
         self.rows: list[NodeState | None] = []
         self.pod_index = PodIndex()
-        self.present = 0  # The slots that hold a node.
+        self.present = 0  # The rows that have a node.
         self.closed = 0
         self.cordoned = 0
         self.starting = 0
-        self.by_taints: dict[tuple[Taint, ...], int] = {}
+        self.by_taints: dict[tuple[Taint, ...], BitSet] = {}
         self.pool_usage: dict[str, Resources] = defaultdict(dict)
-        self.unlaunched: dict[str, Node] = {}  # Those whose size is not known yet.
-        self.past_names: set[str] = set()  # Of nodes that are gone, and that no claim may reuse.
+        self.unlaunched: dict[str, Node] = {}  # NodeClaims whose size is not known yet.
+        self.past_names: set[str] = set()  # Names of removed nodes, which no claim may reuse.
         self.sold_out: frozenset[tuple[str, str, str]] = frozenset()
         self.reservations_used: Mapping[str, int] = {}
-        self._by_label: dict[str, dict[str, int]] = defaultdict(dict)
-        self._having: dict[str, int] = {}
+        self._by_label: dict[str, dict[str, BitSet]] = defaultdict(dict)
+        self._having: dict[str, BitSet] = {}
         self._spare_rows: list[int] = []
         self._free: dict[str, Ints] = {}
         self._stale: set[int] = set()
         self._offer_indexes: dict[Variants, OfferIndex] = {}
+        self._saved: dict[str, _Saved | None] | None = None  # Only within `temporarily`.
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
@@ -85,17 +101,24 @@ class Cluster:
         daemons_changed = setup.daemon_sets != self.setup.daemon_sets
         self.setup = setup
         self._offer_indexes.clear()
-        for state in self.nodes.values() if daemons_changed else ():
-            self._expect_daemons(state)
+        if daemons_changed:
+            for state in self.nodes.values():
+                self._expect_daemons(state)
 
     def restrict(
-        self, sold_out: Collection[tuple[str, str, str]], drawn: Mapping[str, int]
+        self, sold_out: Collection[tuple[str, str, str]], reservations_used: Mapping[str, int]
     ) -> None:
-        """Leaves out (type, zone, capacity type) offerings, and instances of reservations."""
-        self.sold_out, self.reservations_used = frozenset(sold_out), dict(drawn)
+        """Sets which (type, zone, capacity type) offerings are sold out, and each reservation's
+        use.
+        """
+        self.sold_out, self.reservations_used = frozenset(sold_out), dict(reservations_used)
 
     def put_node(self, node: Node, *, counted: bool = True) -> None:
-        """Adds a node, or replaces one and keeps its pods. Limits see it only if `counted`."""
+        """Adds a node, or replaces one and keeps its pods.
+
+        The node counts toward its pool's limits only if `counted` is true.
+        """
+        self._save(node.name)
         if state := self.nodes.get(node.name):
             self._reindex(state, adding=False)
         else:
@@ -112,6 +135,7 @@ class Cluster:
         self._expect_daemons(state)
 
     def drop_node(self, name: str) -> None:
+        self._save(name)
         if state := self.nodes.pop(name, None):
             for (_, terminating), (shape, count) in state.pods.items():
                 self.pod_index.change(state.row, shape, -count, terminating)
@@ -122,10 +146,12 @@ class Cluster:
     def add_pods(
         self, node: str, shape: PodShape, count: int = 1, terminating: bool = False
     ) -> None:
-        """Pods on a node that is not in the cluster count for nothing."""
+        """Adds pods to a node. Nothing happens if the node is not in the cluster."""
         state = self.nodes.get(node)
         if state is None:
             return
+        if self._saved is not None:
+            self._save(node)
         key = shape.id, terminating
         _, before = state.pods.pop(key, (shape, 0))
         count = max(count, -before)
@@ -141,6 +167,42 @@ class Cluster:
     ) -> None:
         self.add_pods(node, shape, -count, terminating)
 
+    @contextmanager
+    def temporarily(self) -> Iterator[None]:
+        """Undoes, when the block ends, every change to nodes and pods that was made within it."""
+        outer, saved = self._saved, dict[str, _Saved | None]()
+        self._saved = saved
+        try:
+            yield
+        finally:
+            self._saved = None
+            for name, before in saved.items():
+                if before:
+                    self._restore(name, before)
+            # In reverse, so that the next nodes to be added get the same rows.
+            for name, before in reversed(saved.items()):
+                if not before:
+                    self.drop_node(name)
+            self._saved = outer
+
+    def _save(self, name: str) -> None:
+        if self._saved is not None and name not in self._saved:
+            state = self.nodes.get(name)
+            self._saved[name] = (
+                _Saved(state.node, state.counted, dict(state.pods)) if state else None
+            )
+
+    def _restore(self, name: str, saved: _Saved) -> None:
+        state = self.nodes.get(name)
+        if state is None or state.node is not saved.node or state.counted != saved.counted:
+            self.put_node(saved.node, counted=saved.counted)
+            state = self.nodes[name]
+        for key, (shape, _) in (saved.pods | state.pods).items():
+            wanted, present = (pods.get(key, (shape, 0))[1] for pods in (saved.pods, state.pods))
+            if wanted != present:
+                self.add_pods(name, shape, wanted - present, terminating=key[1])
+        state.pods = saved.pods  # The same pods, in their original order.
+
     def state_at(self, row: int) -> NodeState:
         state = self.rows[row]
         assert state is not None
@@ -153,11 +215,12 @@ class Cluster:
             self._offer_indexes[variants] = OfferIndex(self.setup, variants)
         return self._offer_indexes[variants]
 
-    def values(self, key: str) -> Mapping[str, int]:
-        """The nodes that have each value of a label."""
+    def values(self, key: str) -> Mapping[str, BitSet]:
+        """Returns the nodes that have each value of a label."""
         return self._by_label.get(key, {})
 
-    def where(self, requirement: Requirement) -> int:
+    def where(self, requirement: Requirement) -> BitSet:
+        """Returns the nodes whose labels meet the requirement."""
         by_value, having = self.values(requirement.key), self._having.get(requirement.key, 0)
         if requirement.least is not None or requirement.most is not None:
             return sum(bits for value, bits in by_value.items() if requirement.allows(value))
@@ -166,7 +229,7 @@ class Cluster:
         return lacking | (having & ~listed if requirement.complement else listed)
 
     def free(self, resources: Sequence[str]) -> Ints:
-        """Free room, as [slot, resource]. The caller may change the array."""
+        """Returns the free room as [row, resource], in an array that the caller may change."""
         if len(self._free) > max(_COLUMNS_KEPT, len(resources)):
             self._free.clear()
         for resource, column in self._free.items():
@@ -182,7 +245,7 @@ class Cluster:
         return np.stack([self._free[resource] for resource in resources], axis=1)
 
     def _reindex(self, state: NodeState, *, adding: bool) -> None:
-        """Enters a node in every index, or takes it out."""
+        """Enters a node in every index, or takes it out of them."""
         bit, node = 1 << state.row, state.node
         self.present ^= bit
         self.closed ^= bit if node.closed else 0
@@ -209,19 +272,29 @@ class Cluster:
                 del self.pool_usage[pool]
 
     def _expect_daemons(self, state: NodeState) -> None:
+        """Keeps room on a node for the DaemonSet pods that have yet to arrive on it."""
         node = state.node
         for shape in state.daemons:
             self.remove_pods(node.name, shape)
         state.daemons = [
             daemon.shape
             for daemon in (self.setup.daemon_sets if node.daemons_due else ())
-            if daemon.name not in node.daemons_present and _runs_on(daemon.shape, state)
+            if daemon.name not in node.daemons_present and _OneNode(state).running(daemon.shape)
         ]
         for shape in state.daemons:
             self.add_pods(node.name, shape)
 
 
-def _runs_on(daemon: PodShape, state: NodeState) -> bool:
-    return not untolerated(state.node.taints, daemon.rules.tolerations) and all(
-        any(selects(term, state.labels) for term in choice) for choice in daemon.rules.node_choices
-    )
+class _OneNode(LabelIndex):
+    """A single node, numbered 0."""
+
+    every = 1
+
+    def __init__(self, state: NodeState) -> None:
+        self._state = state
+
+    def where(self, requirement: Requirement) -> BitSet:
+        return int(selects((requirement,), self._state.labels))
+
+    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
+        return int(not untolerated(self._state.node.taints, tolerations, soft=soft))

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from tenon_model.pod import PodGroup, PodShape
-from tenon_solver.cluster.state import NodeState
+from tenon_solver.cluster.state import Cluster, NodeState
 
 
 def movable(state: NodeState) -> list[tuple[PodShape, int]]:
@@ -15,6 +17,18 @@ def movable(state: NodeState) -> list[tuple[PodShape, int]]:
         for (_, terminating), (shape, count) in state.pods.items()
         if not (terminating or shape.node_bound or shape.id in daemons)
     ]
+
+
+def vacate(cluster: Cluster, nodes: Iterable[str], *, counted: bool = True) -> None:
+    """Closes the nodes and removes their movable pods, as draining will.
+
+    The nodes still count toward their pools' limits if `counted` is true.
+    """
+    for name in nodes:
+        state = cluster.nodes[name]
+        for shape, count in movable(state):
+            cluster.remove_pods(name, shape, count)
+        cluster.put_node(replace(state.node, closed=True), counted=counted)
 
 
 def as_pending(pods: Iterable[tuple[PodShape, int]]) -> list[PodGroup]:

@@ -2,8 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from tenon_model.pod import Obstacle, PodShape
 from tenon_model.prices import Prices
 from tenon_policy.reasons import Reason
 from tenon_solver.cluster.state import Cluster, NodeState
-from tenon_solver.consolidation.movable import as_pending, movable
+from tenon_solver.consolidation.movable import as_pending, movable, vacate
 from tenon_solver.consolidation.preferences import MetPreferences, concerned, met_preferences
 from tenon_solver.draft.first_choices import choose_offers
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
@@ -63,11 +62,13 @@ class Trials:
             # Meeting a preference that is not met now is no reason to pay more.
             ways.append(replace(options, preference_policy="Ignore"))
         refusals = []
-        with self._vacated(nodes):
+        with self.cluster.temporarily():
+            vacate(self.cluster, nodes, counted=self._overlap)
             for way in ways:
                 move = self._plan("Underutilized", nodes, moving, freed, ceiling, way)
                 if isinstance(move, MovePlan):
-                    with self._landed(move):
+                    with self.cluster.temporarily():
+                        land(self.cluster, move.replacements, move.landings)
                         lost = {
                             key
                             for key, _ in before
@@ -87,7 +88,8 @@ class Trials:
         moving, freed = self._moving_and_freed(nodes)
         if not moving:
             return MovePlan(reason, tuple(nodes), (), (), 0, freed)
-        with self._vacated(nodes):
+        with self.cluster.temporarily():
+            vacate(self.cluster, nodes, counted=self._overlap)
             return self._plan(reason, nodes, moving, freed, None, self.options.solve)
 
     def _moving_and_freed(self, nodes: Sequence[str]) -> tuple[MovablePods, float]:
@@ -143,34 +145,6 @@ class Trials:
             evictions=landed.total(),
             savings_per_hour=freed - sum(claim.price_per_hour for claim in claims.values()),
         )
-
-    @contextmanager
-    def _vacated(self, nodes: Sequence[str]) -> Iterator[None]:
-        """The nodes stay, closed and without their pods, as they will while they drain."""
-        cluster = self.cluster
-        before = [(cluster.nodes[name].node, movable(cluster.nodes[name])) for name in nodes]
-        for node, pods in before:
-            for shape, count in pods:
-                cluster.remove_pods(node.name, shape, count)
-            cluster.put_node(replace(node, closed=True), counted=self._overlap)
-        try:
-            yield
-        finally:
-            for node, pods in before:
-                cluster.put_node(node)
-                for shape, count in pods:
-                    cluster.add_pods(node.name, shape, count)
-
-    @contextmanager
-    def _landed(self, move: MovePlan) -> Iterator[None]:
-        land(self.cluster, move.replacements, move.landings)
-        try:
-            yield
-        finally:
-            for each in move.landings:
-                self.cluster.remove_pods(each.node, each.shape, each.count)
-            for claim in reversed(move.replacements):
-                self.cluster.drop_node(claim.name)
 
 
 def land(cluster: Cluster, claims: Iterable[NodeClaim], landings: Iterable[Landing]) -> None:

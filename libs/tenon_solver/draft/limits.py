@@ -13,6 +13,7 @@ from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, format_quantity
 from tenon_solver.bits import EVERYTHING, Floats, Ints, ThresholdIndex, to_flags
 from tenon_solver.cluster.candidates import Candidates
+from tenon_solver.cluster.pool_limits import headroom
 from tenon_solver.offers.needs import LARGEST_AMOUNT
 from tenon_solver.offers.table import launching_pools
 
@@ -74,28 +75,24 @@ class Limits:
 
 
 def _pool_limits(candidates: Candidates, pool: NodePool) -> Iterator[Limit]:
-    offer_index = candidates.offer_index
-    in_pool = to_flags(offer_index.by_pool.get(pool.name, 0), offer_index.size)
-    asked = (
-        n.launches_as
-        for n in candidates.cluster.unlaunched.values()
-        if n.labels.get(POOL) == pool.name
-    )
-    unlaunched = [in_pool & offer_index.offers.meeting(*each) for each in asked if each is not None]
-    for resource, limit in sorted(pool.limits.items()):
-        used = candidates.cluster.pool_usage.get(pool.name, {}).get(resource, 0)
-        used += sum(
-            int(offer_index.capacity(resource)[each].max(initial=0)) for each in unlaunched
-        ) * (resource != NODES)
-        room = min(max(limit - used, 0), LARGEST_AMOUNT)
-        message = (
-            f"another node would exceed its limit of {format_quantity(limit, resource)} {resource}"
-        )
+    index, cluster = candidates.offer_index, candidates.cluster
+    in_pool = to_flags(index.by_pool.get(pool.name, 0), index.size)
+    unlaunched = [
+        in_pool & index.offers.meeting(*node.launches_as)
+        for node in cluster.unlaunched.values()
+        if node.labels.get(POOL) == pool.name and node.launches_as is not None
+    ]
+    for resource, left in sorted(headroom(cluster, pool).items()):
+        capacity, room = index.capacity(resource), left
+        if resource != NODES:
+            # A claim that has no size yet counts as the largest offer that it could become.
+            room -= sum(int(capacity[offers].max(initial=0)) for offers in unlaunched)
+        limit = format_quantity(pool.limits[resource], resource)
         yield Limit(
-            ThresholdIndex(offer_index.capacity(resource) * in_pool),
-            room,
+            ThresholdIndex(capacity * in_pool),
+            min(max(room, 0), LARGEST_AMOUNT),
             "NodePoolLimitReached",
-            message,
+            f"another node would exceed its limit of {limit} {resource}",
         )
 
 

@@ -1,7 +1,7 @@
-"""Values for the labels that a pool makes up, such as `team In [red, blue]` or `team Exists`.
+"""Chooses values for a pool's custom labels, such as `team In [red, blue]` or `team Exists`.
 
-The catalog says nothing of these, so each useful choice of values becomes a variant of the pool,
-with offers of its own. Which choices are useful depends on the pods that wait.
+The catalog has no such labels, so each useful combination of values becomes a variant of the pool,
+with offers of its own. Which combinations are useful depends on the pending pods.
 """
 
 from collections.abc import Collection, Iterator
@@ -16,8 +16,10 @@ from tenon_model.requirement import Requirement, combine
 from tenon_model.snapshot import Setup
 
 Variant = tuple[tuple[str, str], ...]
+"""A value for each of a pool's custom labels."""
+
 Variants = tuple[tuple[str, tuple[Variant, ...]], ...]
-"""For each pool that makes up labels: its name, and its variants."""
+"""For each pool that has custom labels: its name, and its variants."""
 
 _FULL_PRODUCT = 16  # Up to this many variants, every combination of useful values is offered.
 _PER_POD_SPEC = 64
@@ -26,18 +28,22 @@ _GIVEN |= {labels.REGISTERED, labels.INITIALIZED}
 
 
 def variants_for(setup: Setup, waiting: Collection[PodRules], keys: Collection[str]) -> Variants:
-    """`keys` are the topology keys of running pods' anti-affinity."""
+    """Returns the variants that are useful to the pending pods, whose rules are `waiting`.
+
+    `keys` are the topology keys of the running pods' anti-affinity terms.
+    """
     found = []
     for pool in setup.pools:
         catalog = setup.catalogs.get(pool.node_class)
-        if catalog and (made_up := made_up_by(pool, catalog)):
+        if catalog and (custom := custom_requirements(pool, catalog)):
             daemons = [each.shape.rules for each in setup.daemon_sets]
-            selected = {r.key for r in made_up if any(mentions(each, r.key) for each in daemons)}
-            found.append((pool.name, _variants(made_up, waiting, selected.union(keys))))
+            selected = {r.key for r in custom if any(mentions(each, r.key) for each in daemons)}
+            found.append((pool.name, _variants(custom, waiting, selected.union(keys))))
     return tuple(found)
 
 
-def made_up_by(pool: NodePool, catalog: Catalog) -> list[Requirement]:
+def custom_requirements(pool: NodePool, catalog: Catalog) -> list[Requirement]:
+    """Returns the pool's requirements on custom labels: those that nothing else gives a value."""
     return [
         each
         for each in pool.requirements
@@ -48,13 +54,13 @@ def made_up_by(pool: NodePool, catalog: Catalog) -> list[Requirement]:
 
 
 def _variants(
-    made_up: list[Requirement], waiting: Collection[PodRules], telling: set[str]
+    custom: list[Requirement], waiting: Collection[PodRules], telling: set[str]
 ) -> tuple[Variant, ...]:
-    usual = [None if each.may_be_absent else each.example() for each in made_up]
+    usual = [None if each.may_be_absent else each.example() for each in custom]
     wanted = [
         [
             _useful(each, default, rules, telling)
-            for each, default in zip(made_up, usual, strict=True)
+            for each, default in zip(custom, usual, strict=True)
         ]
         for rules in waiting
     ]
@@ -68,7 +74,7 @@ def _variants(
     variants = {
         tuple(
             (each.key, value)
-            for each, value in zip(made_up, choice, strict=True)
+            for each, value in zip(custom, choice, strict=True)
             if value is not None
         )
         for choice in choices
@@ -79,7 +85,10 @@ def _variants(
 def _useful(
     offered: Requirement, default: str | None, rules: PodRules, telling: set[str]
 ) -> list[str | None]:
-    """The values of one label that differ for these pods. All do, for a `telling` key."""
+    """Returns the values of one label that a pod's rules can tell apart.
+
+    Every value can be told apart if the label is a topology key, or is among the keys in `telling`.
+    """
     values: list[str | None] = []
     if offered.key in telling or offered.key in _topology_keys(rules):
         values += [default or offered.example()] if offered.complement else offered.values
@@ -110,4 +119,5 @@ def _topology_keys(rules: PodRules) -> set[str]:
 
 
 def mentions(rules: PodRules, key: str) -> bool:
+    """Returns whether any of a pod's node requirements is about this label."""
     return any(each.key == key for each in _requirements(rules))

@@ -1,4 +1,4 @@
-"""Questions about the offers, answered as sets. Bit `n` is the `n`th cheapest offer."""
+"""Selects offers by their labels, taints and room."""
 
 from collections.abc import Collection
 from functools import cached_property, reduce
@@ -8,13 +8,13 @@ import numpy as np
 
 from tenon_model import labels
 from tenon_model.catalog import InstanceType
-from tenon_model.pod import NodeChoice, PodShape
 from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_model.requirement import Requirement
 from tenon_model.snapshot import Setup
 from tenon_model.taint import Toleration, untolerated
-from tenon_solver.bits import Ints, ThresholdIndex, from_flags, to_flags
+from tenon_solver.bits import BitSet, Ints, ThresholdIndex, from_flags, to_flags
+from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.custom_labels import Variants
 from tenon_solver.offers.needs import LARGEST_AMOUNT, needs, supply
 from tenon_solver.offers.table import build_offers
@@ -27,7 +27,13 @@ _ANSWERS_KEPT = 4096
 SPOT_NODES_TO_DIVERSIFY = 20
 
 
-class OfferIndex:
+class OfferIndex(LabelIndex):
+    """All the offers, numbered in order of price, with cached sets of them.
+
+    Building one is slow, so a `Cluster` keeps it for as long as its pools and catalogs stay the
+    same.
+    """
+
     def __init__(self, setup: Setup, variants: Variants) -> None:
         self.offers = offers = build_offers(setup, variants)
         self.size = len(offers)
@@ -36,36 +42,44 @@ class OfferIndex:
         self.by_pool_variant = [
             from_flags(offers.pool_variant == index) for index in range(len(offers.pool_variants))
         ]
-        self.by_pool: dict[str, int] = {}
-        self.tiers: dict[int, int] = {}  # By pool weight, heaviest first.
+        self.by_pool: dict[str, BitSet] = {}
+        self.tiers: dict[int, BitSet] = {}  # The offers of each pool weight, highest first.
         for (pool, _), bits in zip(offers.pool_variants, self.by_pool_variant, strict=True):
             self.by_pool[pool.name] = self.by_pool.get(pool.name, 0) | bits
             self.tiers[pool.weight] = self.tiers.get(pool.weight, 0) | bits
-        self._where: dict[Requirement, int] = {}
-        self._values: dict[str, dict[str, int]] = {}
-        self._twins: dict[int, int] = {}
-        self._markets: dict[int, int] = {}
+        self._where: dict[Requirement, BitSet] = {}
+        self._values: dict[str, dict[str, BitSet]] = {}
+        self._twins: dict[int, BitSet] = {}
+        self._markets: dict[int, BitSet] = {}
         self._room: dict[str, ThresholdIndex] = {}
-        self.daemons = [(each.shape, self._running(each.shape)) for each in setup.daemon_sets]
+        self.daemons = [(each.shape, self.running(each.shape)) for each in setup.daemon_sets]
         self.reserved = self.values(labels.CAPACITY_TYPE).get(labels.RESERVED, 0)
         self.spot = self.values(labels.CAPACITY_TYPE).get(labels.SPOT, 0)
 
     @cached_property
-    def ordinary(self) -> int:
-        """Offers that are neither metal nor have accelerators."""
+    def ordinary(self) -> BitSet:
+        """The offers that are not bare metal and have no accelerator."""
         flags = np.array(
             [_is_ordinary(instance_type) for instance_type in self.offers.instance_types], bool
         )
         return from_flags(flags[self.offers.instance_type])
 
     @cached_property
-    def fitting_daemons(self) -> int:
-        """Offers that can at least run their DaemonSets."""
+    def fitting_daemons(self) -> BitSet:
+        """The offers that have room for their DaemonSets."""
         resources = {name for shape, _ in self.daemons for name in needs(shape)}
         return reduce(and_, (self.room(name).at_least(0) for name in resources), self.every)
 
     def pool_of(self, offer: int) -> NodePool:
         return self.offers.pool_variants[int(self.offers.pool_variant[offer])].pool
+
+    def tier_of(self, offer: int) -> BitSet:
+        """Returns the offers of every pool that has the same weight as this offer's."""
+        return self.tiers[self.pool_of(offer).weight]
+
+    def best_tier(self, offers: BitSet) -> BitSet:
+        """Returns those of the offers whose pools have the highest weight among them."""
+        return offers & next((tier for tier in self.tiers.values() if tier & offers), 0)
 
     def instance_type_of(self, offer: int) -> InstanceType:
         return self.offers.instance_types[int(self.offers.instance_type[offer])]
@@ -75,15 +89,15 @@ class OfferIndex:
         value: str | None = values[codes[offer]]
         return value
 
-    def where(self, requirement: Requirement) -> int:
+    def where(self, requirement: Requirement) -> BitSet:
         if requirement not in self._where:
             if len(self._where) >= _ANSWERS_KEPT:
                 self._where.clear()
             self._where[requirement] = from_flags(self.offers.meeting(requirement))
         return self._where[requirement]
 
-    def values(self, key: str) -> dict[str, int]:
-        """The offers that have each value of a label."""
+    def values(self, key: str) -> dict[str, BitSet]:
+        """Returns the offers that have each value of a label."""
         if key not in self._values:
             codes, values = self.offers.column(key)
             used = np.flatnonzero(np.bincount(codes)).tolist()
@@ -91,7 +105,7 @@ class OfferIndex:
             self._values[key] = {value: bits for value, bits in found.items() if value is not None}
         return self._values[key]
 
-    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> int:
+    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
         return sum(
             bits
             for pool_variant, bits in zip(
@@ -100,8 +114,8 @@ class OfferIndex:
             if not untolerated(pool_variant.pool.taints, tolerations, soft=soft)
         )
 
-    def sold(self, offerings: Collection[tuple[str, str, str]]) -> int:
-        """The offers of these (type, zone, capacity type) offerings."""
+    def sold(self, offerings: Collection[tuple[str, str, str]]) -> BitSet:
+        """Returns the offers of these (type, zone, capacity type) offerings."""
         keys = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE)
         return reduce(
             or_,
@@ -112,8 +126,8 @@ class OfferIndex:
             0,
         )
 
-    def twins(self, offer: int) -> int:
-        """The offers that differ from this one in nothing but their zone."""
+    def twins(self, offer: int) -> BitSet:
+        """Returns the offers that differ from this one in nothing but their zone."""
         if offer not in self._twins:
             table = self.offers
             alike = (table.instance_type == table.instance_type[offer]) & (
@@ -125,19 +139,19 @@ class OfferIndex:
             )
         return self._twins[offer]
 
-    def same_market(self, offer: int) -> int:
-        """The offers of this one's type in its zone, from any pool."""
+    def same_market(self, offer: int) -> BitSet:
+        """Returns the offers of this one's instance type in its zone, from any pool."""
         if offer not in self._markets:
             self._markets[offer] = self.alike(offer, labels.INSTANCE_TYPE, labels.ZONE)
         return self._markets[offer]
 
-    def alike(self, offer: int, *keys: str) -> int:
-        """The offers that agree with this one on some labels."""
+    def alike(self, offer: int, *keys: str) -> BitSet:
+        """Returns the offers that have the same values as this one for some labels."""
         codes = (self.offers.column(key).codes for key in keys)
         return from_flags(np.logical_and.reduce([each == each[offer] for each in codes]))
 
     def room(self, resource: str) -> ThresholdIndex:
-        """What each offer has of a resource once its DaemonSets run."""
+        """Returns what each offer has left of a resource once its DaemonSets run."""
         if resource not in self._room:
             instance_types = self.offers.instance_types
             room = np.array(
@@ -151,7 +165,7 @@ class OfferIndex:
 
     @cached_property
     def capacities(self) -> tuple[list[str], Ints]:
-        """Resource names, and each instance type's capacity of them as [kind, resource]."""
+        """The names of the resources, and their capacities as [instance type, resource]."""
         instance_types = self.offers.instance_types
         names = sorted(set().union(*(instance_type.capacity for instance_type in instance_types)))
         columns = [
@@ -161,27 +175,19 @@ class OfferIndex:
         return names, np.array(columns, np.int64).reshape(len(names), len(instance_types)).T
 
     def capacity(self, resource: str) -> Ints:
-        """What each offer counts toward a limit on the resource."""
+        """Returns what each offer counts toward a pool's limit on the resource."""
         names, table = self.capacities
         if resource == NODES or resource not in names:
             return np.full(self.size, ONE if resource == NODES else 0)
         return np.asarray(table[self.offers.instance_type, names.index(resource)])
 
     def overhead(self, offer: int) -> Resources:
+        """Returns the requests of the DaemonSet pods that would run on the offer."""
         total: Resources = {}
         for shape, bits in self.daemons:
             if bits >> offer & 1:
                 add_to(total, needs(shape))
         return total
-
-    def _running(self, daemon: PodShape) -> int:
-        bits = self.tolerated(daemon.rules.tolerations)
-        for choice in daemon.rules.node_choices:
-            bits &= self._choosing(choice)
-        return bits
-
-    def _choosing(self, choice: NodeChoice) -> int:
-        return reduce(or_, (reduce(and_, map(self.where, term), self.every) for term in choice), 0)
 
 
 def _clipped(amounts: list[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""What a pod takes from a node, with its pod slot and its volumes counted as resources."""
+"""What a pod takes from a node. The pod itself and its volume attachments count as resources."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ def needs(shape: PodShape) -> Resources:
 
 
 def supply(resource: str, allocatable: Resources, attach_limits: Mapping[str, int]) -> int:
-    """How much of a resource an empty node has."""
+    """Returns how much of a resource an empty node has."""
     if resource.startswith(VOLUMES_PREFIX):
         return attach_limits.get(resource.removeprefix(VOLUMES_PREFIX), _UNLIMITED_VOLUMES) * ONE
     return min(allocatable.get(resource, 0), LARGEST_AMOUNT)

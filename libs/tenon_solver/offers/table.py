@@ -1,7 +1,7 @@
-"""The table of every node that the pools could launch, cheapest first.
+"""The table of every node that the pools could launch, in order of price.
 
-A row is an offer. It joins a line (a pool, with one variant of its labels), an instance type and
-a sale (zone, capacity type, reservation and operating system).
+A row is an offer. It combines a pool variant, an instance type and a purchase option, which is a
+zone, a capacity type, a reservation and an operating system.
 """
 
 from collections.abc import Iterator
@@ -26,12 +26,14 @@ _UNNAMED = {labels.HOSTNAME: "", labels.NODE_NAME: ""}  # A name that no selecto
 
 
 class PoolVariant(NamedTuple):
+    """A pool with one value for each of its custom labels. `labels` are all that the pool sets."""
+
     pool: NodePool
     labels: Labels
 
 
 class Column(NamedTuple):
-    """One label over all offers. Code 0 is a missing label."""
+    """One label's value for every offer, as an index into `values`. Code 0 means no such label."""
 
     codes: Ints
     values: list[str | None]
@@ -39,11 +41,16 @@ class Column(NamedTuple):
 
 @dataclass(eq=False)
 class Offers:
+    """The offers, stored by column. Each array has an entry for every offer.
+
+    `pool_variant`, `instance_type` and `purchase_option` index the lists of the same names.
+    """
+
     pool_variants: list[PoolVariant]
     instance_types: list[InstanceType]
     purchase_options: list[Labels]
     reservation_counts: dict[str, int]  # Instances left in each reservation.
-    reservation_of: dict[int, str]  # The reservation of each sale that has one.
+    reservation_of: dict[int, str]  # By purchase option, for those that have a reservation.
     pool_variant: Ints
     instance_type: Ints
     purchase_option: Ints
@@ -112,6 +119,7 @@ class Offers:
         return self._columns[key]
 
     def meeting(self, *requirements: Requirement) -> Bools:
+        """Returns, for each offer, whether its labels meet all the requirements."""
         met = np.ones(len(self), bool)
         for each in requirements:
             codes, values = self.column(each.key)
@@ -120,7 +128,7 @@ class Offers:
 
 
 def launching_pools(setup: Setup) -> list[NodePool]:
-    """The pools that launch nodes for pending pods, heaviest first."""
+    """Returns the pools that launch nodes for pending pods, highest weight first."""
     pools = (each for each in setup.pools if each.replicas is None and not each.deleting)
     return sorted(pools, key=lambda pool: (-pool.weight, pool.name))
 
@@ -151,7 +159,7 @@ def build_offers(setup: Setup, variants: Variants) -> Offers:
 
 
 def _listing(catalog: Catalog, table: Offers) -> Offers:
-    """A row for each offering of the catalog. Its types and sales join the table's."""
+    """Returns a row for each offering of a catalog, and adds what the rows refer to to `table`."""
     purchase_options: dict[tuple[str, str, str | None, str], int] = {}
     instance_type_of, option_of, prices = [], [], []
     for index, instance_type in enumerate(catalog.instance_types, len(table.instance_types)):
@@ -184,7 +192,7 @@ def _listing(catalog: Catalog, table: Offers) -> Offers:
 
 
 def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:
-    """Offers that gain resources get an instance type of their own, with the same name."""
+    """Applies NodeOverlays. An offer that gains resources gets its own copy of its instance type."""
     for matching, rows in _matches(table, overlays):
         table.price[rows] = [overlaid_price(matching, each) for each in table.price[rows].tolist()]
         if any(overlay.capacity for overlay in matching):
@@ -203,6 +211,7 @@ def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:
 def _matches(
     table: Offers, overlays: list[NodeOverlay]
 ) -> Iterator[tuple[list[NodeOverlay], Ints]]:
+    """Groups the offers by the overlays that select them."""
     if not overlays or not len(table):
         return
     selected = np.stack([table.meeting(*each.requirements) for each in overlays], axis=1)
@@ -213,7 +222,7 @@ def _matches(
 
 
 def _cheapest_first(table: Offers) -> Ints:
-    """Ties are broken by name, so that the order of the catalog does not matter."""
+    """Orders offers by price and then by name, so the catalog's order does not matter."""
 
     def ranks(keys: list[str]) -> Ints:
         rank = {key: index for index, key in enumerate(sorted(keys))}

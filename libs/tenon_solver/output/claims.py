@@ -17,7 +17,7 @@ from tenon_model.requirement import Expression, Requirement
 from tenon_solver.cluster.candidates import Size
 from tenon_solver.draft.fallbacks import FallbackSet
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
-from tenon_solver.offers.custom_labels import made_up_by, mentions
+from tenon_solver.offers.custom_labels import custom_requirements, mentions
 from tenon_solver.offers.needs import VOLUMES_PREFIX
 from tenon_solver.offers.table import JOINING_LABELS
 
@@ -76,7 +76,7 @@ class _Writer:
         self._options = draft.demand.options
         self._templates: dict[tuple[int, int], _Template] = {}
         self._requested: dict[tuple[int, Size], Resources] = {}
-        self._made_up: dict[str, list[str]] = {}
+        self._custom_keys: dict[str, list[str]] = {}
         self._serial = int.from_bytes(
             blake2b(self._options.name_seed.encode(), digest_size=4).digest()
         )
@@ -162,10 +162,10 @@ class _Writer:
             key: fallbacks.values(fallback_set.offers, key) for key in _FROM_THE_FALLBACKS[1:]
         }
         chosen[labels.INSTANCE_TYPE] = list(fallback_set.types)
-        if pool.name not in self._made_up:
+        if pool.name not in self._custom_keys:
             catalog = self._draft.candidates.cluster.setup.catalogs[pool.node_class]
-            self._made_up[pool.name] = [each.key for each in made_up_by(pool, catalog)]
-        for key in self._made_up[pool.name]:
+            self._custom_keys[pool.name] = [each.key for each in custom_requirements(pool, catalog)]
+        for key in self._custom_keys[pool.name]:
             asked[key] = Requirement.of(key, "DoesNotExist")
             if key in node_labels:
                 asked[key] = Requirement.of(key, "In", [node_labels[key]])

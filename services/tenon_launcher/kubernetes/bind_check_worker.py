@@ -16,16 +16,12 @@ class BindCheckCluster(MirroredCluster):
         """Binds the pods one at a time, with those that are only planned taken out meanwhile."""
         self.update(changes)
         cluster, refused = self.cluster, {}
-        for node, shape, count in absent:
-            cluster.remove_pods(node, shape, count)
-        for pod, shape, node in pods:
-            if obstacle := obstacle_on(cluster, shape, node):
-                refused[pod] = obstacle.message
-            else:
-                cluster.add_pods(node, shape)
-        for pod, shape, node in pods:
-            if pod not in refused:
-                cluster.remove_pods(node, shape)
-        for node, shape, count in absent:
-            cluster.add_pods(node, shape, count)
+        with cluster.temporarily():
+            for node, shape, count in absent:
+                cluster.remove_pods(node, shape, count)
+            for pod, shape, node in pods:
+                if obstacle := obstacle_on(cluster, shape, node):
+                    refused[pod] = obstacle.message
+                else:
+                    cluster.add_pods(node, shape)
         return refused
