@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from tenon_manifests.cancellation import checkpoint
+from tenon_manifests.node_pairing import NodePairing
 from tenon_manifests.objects import cluster
 from tenon_manifests.objects.base import Object, status_of
 from tenon_manifests.objects.karpenter import NodeClaim
@@ -41,11 +42,14 @@ def join_nodes(
     waiting = {each.key: each for each in sorted(claims, key=lambda each: each.key)}
     by_name = {name: name for name in waiting}
     by_name |= {each.status.node_name: name for name, each in waiting.items()}
-    by_id = {each.status.provider_id: name for name, each in waiting.items()}
-    by_id.pop("", None)
+    pairing = NodePairing()
+    for name, each in waiting.items():
+        pairing.add_claim(name, each.status.provider_id)
     joined = {}
     for node in sorted(nodes, key=lambda each: each.key):
-        claim = waiting.pop(by_id.get(node.spec.provider_id) or by_name.get(node.key, ""), None)
+        claim = waiting.pop(
+            pairing.claim_for(node.spec.provider_id, by_name.get(node.key, "")), None
+        )
         pool = pools.get(node.metadata.labels.get(labels.POOL, ""))
         joined[node.key] = node_of(node, claim, pool, csi_nodes.get(node.key))
     for name, claim in waiting.items():

@@ -8,6 +8,7 @@ import msgspec
 from tenon_kube.client import Client
 from tenon_kube.resources import NODE_CLAIMS, NODES
 from tenon_kube.watching import Watched
+from tenon_manifests.node_pairing import NodePairing
 from tenon_orchestrator.kubernetes.objects import Claim, Node
 
 
@@ -19,10 +20,8 @@ class Inventory:
         )
         self._nodes = Watched(client, NODES, msgspec.json.Decoder(Node).decode, self._node_changed)
         self.claims, self.nodes = self._claims.objects, self._nodes.objects
-        self._claim_names: dict[str, str] = {}  # By provider ID.
-        self._node_names: dict[str, str] = {}
+        self._pairing = NodePairing()
         self._provider_ids: dict[str, str] = {}  # Of the Nodes, by instance ID.
-        self._owned: dict[str, str] = {}  # A registered Node's name by its claim's.
 
     @property
     def is_current(self) -> bool:
@@ -38,7 +37,7 @@ class Inventory:
             group.create_task(self._nodes.run())
 
     def node_with(self, provider_id: str) -> Node | None:
-        return self.nodes.get(self._node_names.get(provider_id, ""))
+        return self.nodes.get(self._pairing.node_for(provider_id))
 
     def node_on(self, instance_id: str) -> Node | None:
         return self.node_with(self._provider_ids.get(instance_id, "")) if instance_id else None
@@ -46,31 +45,28 @@ class Inventory:
     def node_of(self, name: str) -> Node | None:
         """The claim's Node, which may outlive it."""
         claim = self.claims.get(name)
-        node = self.node_with(claim.status.provider_id) if claim else None
-        return node or self.nodes.get(self._owned.get(name, ""))
+        provider_id = claim.status.provider_id if claim else ""
+        return self.nodes.get(self._pairing.node_for(provider_id, name))
 
     def _claim_changed(self, before: Claim | None, after: Claim | None) -> None:
         if before:
-            self._claim_names.pop(before.status.provider_id, None)
-        if after and after.status.provider_id:
-            self._claim_names[after.status.provider_id] = after.key
+            self._pairing.remove_claim(before.key, before.status.provider_id)
+        if after:
+            self._pairing.add_claim(after.key, after.status.provider_id)
         self._notify({each.key for each in (before, after) if each})
 
     def _node_changed(self, before: Node | None, after: Node | None) -> None:
-        if before and self._node_names.get(before.spec.provider_id) == before.key:
-            del self._node_names[before.spec.provider_id]
-            self._provider_ids.pop(before.instance_id, None)
-        if after and after.spec.provider_id:
-            self._node_names[after.spec.provider_id] = after.key
-            self._provider_ids[after.instance_id] = after.spec.provider_id
+        pairing = self._pairing
         if before:
-            self._owned.pop(before.claim, None)
-        if after and after.claim:
-            self._owned[after.claim] = after.key
+            pairing.remove_node(before.key, before.spec.provider_id, before.claim)
+            if not pairing.node_for(before.spec.provider_id):
+                self._provider_ids.pop(before.instance_id, None)
+        if after:
+            pairing.add_node(after.key, after.spec.provider_id, after.claim)
+            if after.spec.provider_id:
+                self._provider_ids[after.instance_id] = after.spec.provider_id
         seen = filter(None, (before, after))
-        self._notify(
-            {e.claim or self._claim_names.get(e.spec.provider_id, "") for e in seen} - {""}
-        )
+        self._notify({pairing.claim_for(each.spec.provider_id, each.claim) for each in seen} - {""})
 
     def _notify(self, claims: set[str]) -> None:
         for listener in self.listeners:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from tenon_intake.admission.staging import StagedObjects, body_of
 from tenon_kube.manifests import Seen
 from tenon_manifests.kinds import Manifest
+from tenon_manifests.node_pairing import NodePairing
 from tenon_manifests.nodes import node_of
 from tenon_manifests.objects import cluster
 from tenon_manifests.objects.karpenter import NodeClaim
@@ -32,7 +33,7 @@ class NodeCopier:
         self._live = live
         self.names: dict[str, str] = {}  # The name that Tenon uses for each Node.
         self.deleting: set[str] = set()  # Claims that are being deleted, or whose Nodes are.
-        self._by_id: dict[tuple[str, str], str] = {}  # A name, by kind and provider ID.
+        self._pairing = NodePairing()
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
 
     def affected(self, old: Manifest | None, new: Manifest | None) -> Iterator[tuple[str, str]]:
@@ -44,12 +45,14 @@ class NodeCopier:
                     yield from self._both(self._get(cluster.Node, name))
             elif isinstance(obj, CSINode):
                 yield from self._both(self._get(cluster.Node, obj.key))
-            elif isinstance(obj, cluster.Node | NodeClaim):
+            elif isinstance(obj, cluster.Node):
                 yield from self._both(obj)
-                if is_new and _provider_id(obj):
-                    self._by_id[obj.kind, _provider_id(obj)] = obj.key
-                elif self._by_id.get((obj.kind, _provider_id(obj))) == obj.key:
-                    del self._by_id[obj.kind, _provider_id(obj)]
+                note_node = self._pairing.add_node if is_new else self._pairing.remove_node
+                note_node(obj.key, obj.spec.provider_id)
+            elif isinstance(obj, NodeClaim):
+                yield from self._both(obj)
+                note_claim = self._pairing.add_claim if is_new else self._pairing.remove_claim
+                note_claim(obj.key, obj.status.provider_id)
 
     def _note_pod(self, pod: Pod, is_there: bool) -> None:
         neighbours = self._pods_on[pod.spec.node_name]
@@ -59,11 +62,13 @@ class NodeCopier:
             del self._pods_on[pod.spec.node_name]
 
     def _both(self, obj: cluster.Node | NodeClaim | None) -> Iterator[tuple[str, str]]:
-        for kind in ("NodeClaim", "Node") if obj else ():
-            if obj and (name := self._by_id.get((kind, _provider_id(obj)))):
-                yield kind, name
-        if obj:
-            yield obj.kind, obj.key
+        if obj is None:
+            return
+        if claim := self._pairing.claim_for(_provider_id(obj)):
+            yield "NodeClaim", claim
+        if node := self._pairing.node_for(_provider_id(obj)):
+            yield "Node", node
+        yield obj.kind, obj.key
 
     def copy(self, kind: str, key: str) -> Iterable[str]:
         """Stores a Node or a NodeClaim. Returns the pods whose node now goes by another name."""
@@ -83,7 +88,7 @@ class NodeCopier:
     def _of_node(self, node: cluster.Node) -> Node | None:
         """Returns the model's node for a Node, or None if a claim has it or is about to."""
         owners = (e.name for e in node.metadata.owner_references if e.kind == "NodeClaim")
-        if claim := self._by_id.get(("NodeClaim", node.spec.provider_id)) or next(owners, None):
+        if claim := self._pairing.claim_for(node.spec.provider_id, next(owners, "")):
             self.names[node.key] = claim
             if node.is_deleting:
                 self.deleting.add(claim)
@@ -97,7 +102,7 @@ class NodeCopier:
         assert isinstance(claim, NodeClaim)
         if claim.is_deleting:
             self.deleting.add(claim.key)
-        node = self._get(cluster.Node, self._by_id.get(("Node", claim.status.provider_id), ""))
+        node = self._get(cluster.Node, self._pairing.node_for(claim.status.provider_id))
         return replace(self._joined(node, claim), name=claim.key) if node else node_of(None, claim)
 
     def _joined(self, node: cluster.Node, claim: NodeClaim | None) -> Node:
