@@ -6,21 +6,19 @@ repeats that very request, and the cloud answers with the instance that it alrea
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from time import time
-from typing import TypeVar
 
-import structlog
 from msgspec.structs import replace
 
-from tenon_cloud.protocol import Fleet, LaunchRefused, NoCapacity, TerminationRefused, Unavailable
+from tenon_cloud.protocol import Fleet, LaunchRefused, NoCapacity, TerminationRefused
+from tenon_launcher.cloud_retries import retry_until_answered
 from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
 from tenon_launcher.pool_backoff import PoolBackoff
 from tenon_model.catalog import Catalog
 from tenon_model.launch import Instance, LaunchRequest, Market
 from tenon_model.node import NodeClaim
-from tenon_model.pacing import Backoff
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import ClaimRefused, Orchestrator
 from tenon_runtime.term import Term
@@ -29,12 +27,7 @@ from tenon_state.plans import NodeEntry
 from tenon_state.slice import Noticed, Record
 
 SOLD_OUT_SECONDS = 180.0
-_CALL_SECONDS = 60.0
-_BACKOFF = Backoff(0.1, 30.0)
 _AT_ONCE = 100
-
-T = TypeVar("T")
-_log = structlog.get_logger()
 
 
 class InstanceLifecycle:
@@ -264,16 +257,3 @@ def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str)
 def _termination_refused(launch: Launch, cause: str) -> Noticed:
     message = f"the cloud will not end {launch.instance_id}, and Tenon keeps asking: {cause}"
     return Noticed(Event("NodeClaim", launch.claim, "TerminationRefused", message), time())
-
-
-async def retry_until_answered(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeats a call to the cloud, unchanged, until its outcome is known."""
-    backoff = _BACKOFF.shortest
-    while True:
-        try:
-            async with asyncio.timeout(_CALL_SECONDS):
-                return await call()
-        except (Unavailable, TimeoutError) as error:
-            _log.warning("the cloud did not answer", error=str(error), retry_in=backoff)
-        await asyncio.sleep(backoff)
-        backoff = _BACKOFF.after(backoff)

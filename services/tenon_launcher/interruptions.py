@@ -8,7 +8,8 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS, retry_until_answered
+from tenon_launcher.cloud_retries import retry_until_answered
+from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS
 from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.notice import Notice

@@ -1,14 +1,17 @@
 """The launcher's loops: machines, bindings, drains, the cloud's notices and the sweep."""
 
 import asyncio
+from functools import partial
 
 from tenon_bus.connection import Bus
 from tenon_cloud.protocol import Fleet
+from tenon_cloud.sim.cloud import SimulatedCloud
+from tenon_cloud.sim.kubelet import fleet_with_kubelets
 from tenon_launcher.binding import Binder
 from tenon_launcher.draining import Drainer
 from tenon_launcher.instance_lifecycle import InstanceLifecycle
 from tenon_launcher.interruptions import record_interruptions
-from tenon_launcher.kubernetes.takeover import lead_kubernetes, stand_by
+from tenon_launcher.kubernetes.takeover import OpenFleet, lead_kubernetes, stand_by
 from tenon_launcher.sweeping import sweep
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_orchestrator.protocol import Orchestrator
@@ -40,10 +43,17 @@ class LauncherService(Service):
         if settings.is_shadow and (has_api_server or settings.cloud != "sim"):
             await stand_by(term)
         elif has_api_server:
-            await lead_kubernetes(term, settings, self._cloud, self._work)
+            await lead_kubernetes(term, settings, self._kubernetes_fleet(term), self._work)
         else:
             async with self._cloud.fleet(term.cluster, term.view.offerings) as fleet:
                 await self._work(term, fleet, BusOrchestrator())
+
+    def _kubernetes_fleet(self, term: Term[InstanceRecord]) -> OpenFleet:
+        """Real instances boot their own kubelets, but simulated ones need simulated kubelets."""
+        cloud = self._cloud
+        if isinstance(cloud, SimulatedCloud):
+            return partial(fleet_with_kubelets, cloud, term.cluster, term.view)
+        return lambda _client, _inventory: cloud.fleet(term.cluster, term.view.offerings)
 
     async def _work(
         self, term: Term[InstanceRecord], fleet: Fleet, orchestrator: Orchestrator

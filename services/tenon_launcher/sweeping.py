@@ -8,7 +8,8 @@ from typing import NamedTuple
 import structlog
 
 from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.instance_lifecycle import InstanceLifecycle, retry_until_answered
+from tenon_launcher.cloud_retries import retry_until_answered
+from tenon_launcher.instance_lifecycle import InstanceLifecycle
 from tenon_model.launch import Instance
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator

@@ -5,14 +5,14 @@ whose provider ID is not that of a simulated instance.
 """
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from time import monotonic, time
 
 import structlog
 
-from tenon_cloud.sim.cloud import SimulatedFleet
+from tenon_cloud.sim.cloud import SimulatedCloud, SimulatedFleet
 from tenon_cloud.sim.kubelet_pods import PodRunner
 from tenon_kube.client import STRATEGIC, Client, Json
 from tenon_kube.errors import Conflict, KubeError, NotFound
@@ -24,6 +24,7 @@ from tenon_model.taint import NO_EXECUTE, Taint
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.objects import Claim, Node, Owner, timestamp_text
 from tenon_state.instances import Instances
+from tenon_state.view import View
 
 SCHEME = "sim://"
 _ROUND_SECONDS = 0.1
@@ -32,6 +33,21 @@ _AT_ONCE = 32
 _SELF_REPORTED = (labels.ARCH, labels.OS, labels.INSTANCE_TYPE, labels.REGION, labels.ZONE)
 _IMPAIRED = "SimulatedFault"
 _log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def fleet_with_kubelets(
+    cloud: SimulatedCloud, cluster: str, view: View, client: Client, inventory: Inventory
+) -> AsyncIterator[SimulatedFleet]:
+    """Opens the cluster's simulated fleet, and runs its kubelets for as long as it is open."""
+    async with cloud.fleet(cluster, view.offerings) as fleet, asyncio.TaskGroup() as group:
+        kubelets = Kubelets(client, fleet, view.instances, inventory)
+        await kubelets.recover()
+        running = group.create_task(kubelets.run())
+        try:
+            yield fleet
+        finally:
+            running.cancel()
 
 
 class Kubelets:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet
-from tenon_launcher.instance_lifecycle import retry_until_answered
+from tenon_launcher.cloud_retries import retry_until_answered
 from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
 from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.pools import is_managed_elsewhere

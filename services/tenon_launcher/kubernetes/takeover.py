@@ -5,15 +5,13 @@ Its `InCharge` record is what lets the scheduler and disruption act.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from time import time
 
 import structlog
 
 from tenon_bus.log_writer import Deposed
-from tenon_cloud.protocol import Cloud, Fleet
-from tenon_cloud.sim.cloud import SimulatedFleet
-from tenon_cloud.sim.kubelet import Kubelets
+from tenon_cloud.protocol import Fleet
 from tenon_kube.client import Client
 from tenon_launcher.kubernetes.adopting import Adoption
 from tenon_launcher.kubernetes.bind_check import BindCheck
@@ -29,6 +27,9 @@ from tenon_state.instances import InCharge, InstanceRecord, LaunchesForgotten
 from tenon_state.slice import Noticed
 
 _POLL_SECONDS = 0.1
+
+OpenFleet = Callable[[Client, Inventory], AbstractAsyncContextManager[Fleet]]
+"""Opens the cluster's fleet, whose instances register as Nodes with this client's API server."""
 
 Work = Callable[[Term[InstanceRecord], Fleet, Orchestrator], Awaitable[None]]
 """The launcher's loops, which are the same under any orchestrator."""
@@ -48,11 +49,11 @@ async def stand_by(term: Term[InstanceRecord]) -> None:
 
 
 async def lead_kubernetes(
-    term: Term[InstanceRecord], settings: Settings, cloud: Cloud, work: Work
+    term: Term[InstanceRecord], settings: Settings, open_fleet: OpenFleet, work: Work
 ) -> None:
     """Ends the term if a Karpenter starts, so that the next one waits for its turn again."""
     async with Client(kube_config(settings)) as client:
-        await _Takeover(term, settings, client).lead(cloud, work)
+        await _Takeover(term, settings, client).lead(open_fleet, work)
     raise Deposed("a Karpenter has started")
 
 
@@ -65,9 +66,11 @@ class _Takeover:
         self._inventory = Inventory(client)
         self._bind_check = BindCheck(term.view)
         check = self._bind_check.refusals if settings.bind == "planned" else None
-        self._orchestrator = KubernetesOrchestrator(client, term.view, self._inventory, check)
+        self._orchestrator: KubernetesOrchestrator = KubernetesOrchestrator(
+            client, term.view, self._inventory, check
+        )
 
-    async def lead(self, cloud: Cloud, work: Work) -> None:
+    async def lead(self, open_fleet: OpenFleet, work: Work) -> None:
         term = self._term
         try:
             async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
@@ -76,7 +79,7 @@ class _Takeover:
                 group.create_task(self._inventory.run())
                 await self._wait_until_unblocked()
                 group.create_task(self._watch_for_karpenter())
-                async with cloud.fleet(term.cluster, term.view.offerings) as fleet:
+                async with open_fleet(self._client, self._inventory) as fleet:
                     await self._work(fleet, work)
         except* _KarpenterStarted:
             await _record_in_charge(term, False)
@@ -91,10 +94,6 @@ class _Takeover:
             term.listen(term.view.plans, self._bind_check.mirror.notice)
             if self._settings.bind == "planned":
                 group.create_task(self._bind_check.start())
-            if isinstance(fleet, SimulatedFleet):
-                kubelets = Kubelets(self._client, fleet, term.view.instances, self._inventory)
-                await kubelets.recover()
-                group.create_task(kubelets.run())
             adoption = Adoption(term, fleet, self._inventory, self._settings.cloud)
             await adoption.adopt_existing()
             await _record_in_charge(term, True)
