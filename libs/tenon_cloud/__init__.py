@@ -1,1 +1,1 @@
-"""Clouds: what they sell, and how machines are launched and ended."""
+"""Cloud providers: what they offer, and how their instances are launched and terminated."""

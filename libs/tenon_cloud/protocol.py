@@ -1,4 +1,4 @@
-"""What Tenon needs of a cloud."""
+"""The interface that a cloud provider implements, and the errors that it may raise."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -12,7 +12,7 @@ from tenon_state.offerings import Offered, Offerings
 
 
 class CloudError(Exception):
-    pass
+    """The base of the errors that a cloud provider raises."""
 
 
 class Unavailable(CloudError):
@@ -20,7 +20,7 @@ class Unavailable(CloudError):
 
 
 class TerminationRefused(Unavailable):
-    """The cloud keeps these instances until a person acts. It has ended the call's others."""
+    """The cloud will not terminate some instances until a person acts. It terminated the rest."""
 
     def __init__(self, causes: Mapping[str, str]) -> None:
         super().__init__("; ".join(dict.fromkeys(causes.values())))
@@ -28,7 +28,7 @@ class TerminationRefused(Unavailable):
 
 
 class LaunchRefused(CloudError):
-    """Nothing was launched, and this request never will be."""
+    """Nothing was launched, and repeating the request will not change that."""
 
     reason = "LaunchRefused"
     sold_out: tuple[Market, ...] = ()
@@ -45,26 +45,31 @@ class NoCapacity(LaunchRefused):
 
 
 class Launched(NamedTuple):
+    """The result of a successful launch."""
+
     instance: Instance
-    sold_out: tuple[Market, ...] = ()  # Better choices that were tried first.
+    sold_out: tuple[Market, ...] = ()  # The preferred markets that had no capacity.
 
 
 class Fleet(Protocol):
-    """One cluster's instances. Any call may raise `Unavailable`."""
+    """Launches, lists and terminates one cluster's instances. Any call may raise `Unavailable`."""
 
     poll_seconds: float
-    """How often it is worth asking after instances that are starting."""
+    """How often to poll instances that are starting."""
 
     @property
     def sweep_seconds(self) -> float:
-        """How often it is worth listing every instance."""
+        """How often to list every instance."""
         ...
 
     listing_lag: float
     """For how many seconds a new instance may be missing from `instances`."""
 
     async def prepare(self, request: LaunchRequest) -> LaunchRequest:
-        """The request as it is to be logged. It launches nothing, and may raise `LaunchRefused`."""
+        """Completes the request with what the cloud needs to repeat it, before it is logged.
+
+        It launches nothing, and may raise `LaunchRefused`.
+        """
         ...
 
     async def launch(self, request: LaunchRequest) -> Launched:
@@ -75,32 +80,34 @@ class Fleet(Protocol):
         ...
 
     async def instances(self, ids: Sequence[str] | None = None) -> list[Instance]:
-        """The cluster's instances, or those named, that have not been terminated."""
+        """Lists the cluster's instances that are not terminated, or only those with these IDs."""
         ...
 
     async def terminate(self, ids: Sequence[str]) -> None:
-        """An instance that is already gone is no error. May raise `TerminationRefused`."""
+        """Terminates the instances, ignoring any already gone. May raise `TerminationRefused`."""
         ...
 
     async def notices(self) -> list[Notice]:
-        """Waits up to about 20 s for some. A notice comes again until it is acknowledged."""
+        """Waits up to about 20 s for notices. Each is delivered again until it is acknowledged."""
         ...
 
     async def acknowledge(self, notices: Sequence[Notice]) -> None: ...
 
 
 class Cloud(Protocol):
+    """A cloud provider. It supplies each node class's catalog, and a `Fleet` for each cluster."""
+
     refresh_seconds: float | None
-    """How long a catalog stays good. None is for ever."""
+    """How often a catalog must be read again, or None if it never changes."""
 
     async def offer(
         self, cluster: str, node_class: NodeClass, last: Offered | None, nodes: Sequence[Node]
     ) -> Offered:
-        """What is on offer to the class, given its last offer and the nodes that have joined."""
+        """Returns the class's catalog and status, given the previous ones and the joined nodes."""
         ...
 
     async def close(self) -> None: ...
 
     def fleet(self, cluster: str, offerings: Offerings) -> AbstractAsyncContextManager[Fleet]:
-        """Opened by the cluster's leading launcher, whose view keeps `offerings` current."""
+        """Opens the cluster's fleet for its leading launcher, which keeps `offerings` current."""
         ...

@@ -67,7 +67,10 @@ _PAGE, _HEADER, _LINE = map(msgspec.json.Decoder, (_Page, _Header, _WatchLine))
 
 
 class Client:
-    """Every call may raise `KubeError`. A read-only client refuses to send anything but GET."""
+    """An asynchronous client of one API server.
+
+    Every call may raise `KubeError`. A read-only client refuses to send anything but GET.
+    """
 
     def __init__(self, config: Config, *, read_only: bool = False) -> None:
         self.server = config.cluster.server.rstrip("/")
@@ -89,7 +92,7 @@ class Client:
         return await self._send("GET", path, query)
 
     async def create(self, path: str, body: Json, *, retry_throttled: bool = True) -> bytes:
-        """Unless `retry_throttled`, a 429 is raised at once."""
+        """Creates an object. A 429 is raised at once unless `retry_throttled`."""
         return await self._send("POST", path, {}, body, retry_throttled=retry_throttled)
 
     async def patch(self, path: str, body: Json, media: str = MERGE) -> bytes:
@@ -104,9 +107,10 @@ class Client:
     async def amend(
         self, path: str, struct: type[T], change: Callable[[T], Json | None]
     ) -> T | None:
-        """Reads, changes and writes an object, again if it was changed meanwhile.
+        """Reads an object and patches it, starting again if it changed in between.
 
-        `change` gives a merge patch, or None. Returns the object as it now is, or None if gone.
+        `change` returns a merge patch, or None for no change. The result is the object afterwards,
+        or None if it is gone.
         """
         tries = _TRIES
         while True:
@@ -127,7 +131,7 @@ class Client:
     async def listed(
         self, resource: Resource, read: Callable[[Raw], T], **query: str
     ) -> tuple[list[T], str]:
-        """Every object, read a page at a time, and the version that a watch goes on from."""
+        """Returns every object, read in pages, and the resourceVersion from which to watch."""
         items: list[T] = []
         paging, tries = {"limit": str(PAGE)}, _TRIES
         while True:
@@ -146,7 +150,7 @@ class Client:
     async def watch(
         self, resource: Resource, version: str, opened: Callable[[], None], **query: str
     ) -> AsyncGenerator[tuple[str, Raw, str]]:
-        """Each event's type, object and version, until the server ends the watch."""
+        """Yields each event's type, object and resourceVersion, until the server ends the watch."""
         query |= {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
         query["timeoutSeconds"] = str(random.randint(*_WATCH_SECONDS))
         async with self._answered(
@@ -199,7 +203,7 @@ class Client:
         retry_throttled: bool = True,
         timeout: aiohttp.ClientTimeout = _TIMEOUT,  # noqa: ASYNC109
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response. A 401 is tried once more, and a 429 a few times."""
+        """Sends a request and yields its successful response. A 401 is retried once, a 429 more."""
         cluster, renewed = self._config.cluster, False
         try:
             for attempt in range(1, _TRIES + 1):

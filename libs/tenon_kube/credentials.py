@@ -21,6 +21,8 @@ _PLUGIN_SECONDS = 60.0
 
 
 class Identity(NamedTuple):
+    """The token and TLS context to send requests with, and when they must be renewed."""
+
     token: str
     tls: ssl.SSLContext
     good_until: float
@@ -38,6 +40,8 @@ class _ExecCredential(Struct):
 
 
 class Credentials:
+    """Supplies the current `Identity`, from the kubeconfig, a token file or an exec plugin."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._tls = config.tls()
@@ -45,14 +49,14 @@ class Credentials:
         self._lock = asyncio.Lock()
 
     async def current(self) -> Identity:
-        """Raises `BadConfig`."""
+        """Returns the identity, renewing it first if it has expired. Raises `BadConfig`."""
         async with self._lock:
             if self._identity is None or time() >= self._identity.good_until:
                 self._identity = await self._fresh()
             return self._identity
 
     def refused(self, identity: Identity) -> None:
-        """After a 401. However many requests fail with one identity, it is renewed once."""
+        """Discards an identity that got a 401. It is renewed once, however many requests failed."""
         if self._identity is identity:
             self._identity = None
 

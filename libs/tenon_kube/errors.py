@@ -2,7 +2,7 @@
 
 
 class KubeError(Exception):
-    pass
+    """The base of the errors that the client raises."""
 
 
 class BadConfig(KubeError):
@@ -22,7 +22,7 @@ class ApiError(KubeError):
 
 
 class NotFound(ApiError):
-    pass
+    """The object, or its whole resource type, does not exist."""
 
 
 class Conflict(ApiError):
@@ -30,7 +30,7 @@ class Conflict(ApiError):
 
 
 class Expired(ApiError):
-    """The server has forgotten the version that a watch or a page was to go on from."""
+    """The resourceVersion that a watch or a paged list continues from is too old."""
 
 
 class Throttled(ApiError):

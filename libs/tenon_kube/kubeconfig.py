@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 
 class Cluster(Struct, frozen=True, omit_defaults=True, rename="kebab"):
+    """A kubeconfig's `cluster`: an API server's address, and how to trust it."""
+
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: bytes = b""
@@ -44,6 +46,8 @@ class Plugin(Struct, frozen=True, rename="camel"):
 
 
 class User(Struct, frozen=True, rename="kebab"):
+    """A kubeconfig's `user`: the credentials to present."""
+
     token: str = ""
     token_file: str = msgspec.field(default="", name="tokenFile")
     client_certificate: str = ""
@@ -78,12 +82,14 @@ class _File(Struct, frozen=True, rename="kebab"):
 
 @dataclass(frozen=True, repr=False)
 class Config:
+    """The cluster and the user of one kubeconfig context."""
+
     cluster: Cluster
     user: User
     folder: Path  # What relative paths start from.
 
     def tls(self, certificate: bytes = b"", key: bytes = b"") -> ssl.SSLContext:
-        """With the client certificate given, or else the user's. Raises `BadConfig`."""
+        """Builds a TLS context with this client certificate or the user's. Raises `BadConfig`."""
         cluster, user = self.cluster, self.user
         try:
             trusted = cluster.certificate_authority_data or self._read(
@@ -111,7 +117,7 @@ class Config:
 
 
 def read_kubeconfig(path: str, context: str | None = None) -> Config:
-    """The named context, or the file's current one. Raises `BadConfig`."""
+    """Reads the named context, or else the file's current one. Raises `BadConfig`."""
     try:
         content = yaml.load(Path(path).read_bytes(), yaml.CSafeLoader)
         return _chosen(msgspec.convert(content, _File), context, Path(path).resolve().parent)
@@ -151,7 +157,7 @@ def _named(entries: tuple[_Entry, ...] | None, noun: str, name: str, struct: typ
 
 
 def in_cluster(folder: Path = SERVICE_ACCOUNT) -> Config:
-    """As the pod that this runs in. Raises `BadConfig` outside one."""
+    """Returns the configuration of this pod's service account. Raises `BadConfig` outside a pod."""
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{each}") for each in ("HOST", "PORT"))
     if not (host and port and (folder / "token").exists()):
         raise BadConfig(

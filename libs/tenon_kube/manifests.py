@@ -1,4 +1,4 @@
-"""An API server's objects as Tenon's manifests, which hold only what scheduling reads."""
+"""Decodes an API server's objects into Tenon's manifests, which hold only what scheduling reads."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,11 +22,14 @@ LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 class Seen(NamedTuple):
-    """An object, or only its metadata and what is wrong with the rest."""
+    """An object read from the API server, with the reason if Tenon cannot use it.
+
+    If the object could not be decoded, the manifest has only its metadata.
+    """
 
     manifest: Manifest
     refusal: str = ""
-    is_nominated: bool = False  # A pod for which kube-scheduler has a node in mind.
+    is_nominated: bool = False  # Whether it is a pending pod that has a `nominatedNodeName`.
 
     @property
     def key(self) -> str:
@@ -46,7 +49,11 @@ class _NominatedPod(msgspec.Struct, gc=False):
 
 
 def reader_of(kind: str) -> Callable[[Raw], Seen]:
-    """What the API server has validated is believed. A CRD may be laxer than Tenon's rules."""
+    """Returns a decoder for one kind.
+
+    Built-in kinds are trusted, since the API server validated them. Karpenter's kinds other than
+    NodeClaim are validated again, because a CRD may be laxer than Tenon.
+    """
     struct, resource = KINDS[kind].struct, resource_of(kind)
     decode = msgspec.json.Decoder(struct).decode
     needs_validation = resource.is_custom and kind != "NodeClaim"
@@ -63,7 +70,7 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
                 metadata = msgspec.json.decode(text, type=_Named).metadata
                 manifest, refusal = struct(metadata=metadata), str(error)
         force_setattr(manifest, "api_version", resource.api_version)
-        # Without it, a change to a field that Tenon drops is no change.
+        # Clear it, so that objects that differ only in fields that Tenon drops compare equal.
         force_setattr(manifest.metadata, "resource_version", "")
         if needs_validation and not refusal:
             refusal, _ = check_object(manifest)

@@ -7,12 +7,18 @@ from tenon_manifests.kinds import KINDS
 
 
 class Resource(NamedTuple):
+    """A kind of object, with the API version and plural name that make up its URL."""
+
     kind: str
     api_version: str
     plural: str
 
     def path(self, key: str = "", subresource: str = "") -> str:
-        """Of one object (`namespace/name` or `name`), of a namespace's (`namespace/`) or of all."""
+        """Returns the URL path of an object or a collection.
+
+        The key is `namespace/name` or `name` for an object, `namespace/` for a namespace's objects,
+        or empty for all.
+        """
         namespace, _, name = key.rpartition("/")
         scope = ("namespaces", namespace) if namespace else ()
         steps = (quote(each, safe=":") for each in (*scope, self.plural, name, subresource) if each)

@@ -29,7 +29,11 @@ T = TypeVar("T", bound=Keyed)
 
 
 class Watched(Generic[T]):
-    """`changed` hears of each object that differs, with what it was and what it is."""
+    """A cache of one resource's objects, like a client-go informer.
+
+    `changed` is called with the old and the new object on each change. None means that it is
+    absent.
+    """
 
     def __init__(
         self,
@@ -50,7 +54,7 @@ class Watched(Generic[T]):
         self._version = ""
 
     async def run(self) -> None:
-        """Outlasts any failure of the API server."""
+        """Keeps the cache current until cancelled, retrying after any failure of the API server."""
         delay = _BACKOFF.shortest
         while True:
             began = monotonic()
@@ -93,7 +97,8 @@ class Watched(Generic[T]):
                 self.resource, self._read, **self._query
             )
         except NotFound:
-            # An API server that is starting may deny a CRD that it has. That deletes nothing.
+            # An API server that is starting may answer 404 for a CRD that it has. That must not
+            # empty the cache.
             if not self.resource.is_custom or self.objects:
                 raise
             self.is_installed, self.trouble = False, None

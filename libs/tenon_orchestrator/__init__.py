@@ -1,1 +1,1 @@
-"""What runs pods on the nodes: the `Orchestrator` protocol and its implementations."""
+"""Orchestrators, which run pods on the nodes: the protocol, Kubernetes, and the bus alone."""

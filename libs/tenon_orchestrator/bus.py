@@ -1,5 +1,4 @@
-"""The orchestrator of a cluster that has no Kubernetes. There, Tenon's own logs are the truth,
-so a pod is bound and a node is gone by being recorded as such."""
+"""The orchestrator of a cluster that has no Kubernetes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +9,12 @@ from tenon_state.plans import PodEntry
 
 
 class BusOrchestrator:
+    """Accepts every request and does nothing.
+
+    Without Kubernetes, Tenon's logs are the only state, so recording a binding or an eviction is
+    all that there is to do.
+    """
+
     async def claim(self, claim: NodeClaim) -> None:
         return None
 

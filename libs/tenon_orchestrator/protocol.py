@@ -1,4 +1,4 @@
-"""What the launcher needs of whatever runs pods on its nodes."""
+"""The interface between the launcher and the system that runs pods on its nodes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -10,34 +10,37 @@ from tenon_state.plans import PodEntry
 
 
 class ClaimRefused(Exception):
-    """The orchestrator will not have the node, so it must not be launched."""
+    """The orchestrator rejected the claim, so its instance must not be launched."""
 
 
 class Orchestrator(Protocol):
-    """After a crash any call may be repeated, and must then do no harm."""
+    """Registers nodes, and binds and evicts pods.
+
+    Every method must be idempotent, because any call may be repeated after a crash.
+    """
 
     async def claim(self, claim: NodeClaim) -> None:
         """Announces a node that is about to be launched. May raise `ClaimRefused`."""
         ...
 
     async def joined(self, node: Node, instance: Instance) -> bool:
-        """Helps a launched node along, and says whether it can take pods yet."""
+        """Returns whether a launched node is ready for pods."""
         ...
 
     async def bind(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
-        """Puts each pod on its planned node, in this order. Returns those that are there now."""
+        """Binds each pod to its planned node, in this order, and returns those that are bound."""
         ...
 
     async def evict(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
-        """Asks each pod to leave, and returns those that will. The rest are asked again later."""
+        """Requests each pod's eviction, and returns those accepted. The caller retries the rest."""
         ...
 
     async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
-        """Ends the pods whatever their budgets say, with no more grace than lasts until `by`."""
+        """Deletes the pods regardless of PDBs, with grace periods that end by the time `by`."""
         ...
 
     async def health_problems(self) -> Mapping[str, HealthProblem]:
-        """What is wrong with each claim's node, of those that have joined and are unhealthy."""
+        """Returns the problem of each unhealthy node, by its claim's name."""
         ...
 
     def is_alive(self, node: str) -> bool:
@@ -45,5 +48,5 @@ class Orchestrator(Protocol):
         ...
 
     async def vacate(self, node: str) -> None:
-        """Returns once nothing on a drained node would be hurt by the end of its instance."""
+        """Waits until a drained node can be terminated without harm to pods or volumes."""
         ...

@@ -1,1 +1,3 @@
-"""Makes plans real: launches, binds, terminates and sweeps."""
+"""The service that carries out plans: it launches and terminates instances, binds pods and drains
+nodes. It writes the `instances` log.
+"""

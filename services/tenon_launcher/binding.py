@@ -11,7 +11,8 @@ from tenon_state.instances import HandlingSettled, InstanceRecord, PodsHandled
 from tenon_state.plans import NodeChanged, NodeEntry, PodEntry, PodsChanged
 from tenon_state.slice import Record
 
-ORDER_PATIENCE_SECONDS = 300.0  # A pod whose node is this late holds nobody else back.
+# How long later pods wait for an earlier pod whose node is not ready.
+ORDER_PATIENCE_SECONDS = 300.0
 _RECHECK_SECONDS = 5.0
 
 _LabelPairs = frozenset[tuple[str, str]]
@@ -19,6 +20,8 @@ _ANY_POD = ("", "")
 
 
 class Binder:
+    """Asks the orchestrator to bind `Planned` pods, and logs those that it has bound."""
+
     def __init__(self, term: Term[InstanceRecord], orchestrator: Orchestrator) -> None:
         self._term = term
         self._view = view = term.view
@@ -68,6 +71,7 @@ class Binder:
         return [PodsHandled(secrets.token_hex(8), "Bound", pods)] if pods else []
 
     def _is_settled(self, batch: PodsHandled) -> bool:
+        """Whether the scheduler has recorded the outcome for every pod of the batch."""
         placed = self._view.plans.pods
         return not any(
             pod in placed and placed[pod].revision == at for pod, at in batch.pods.items()
@@ -80,10 +84,11 @@ def bindable(
     shapes: Mapping[str, PodShape],
     now: float,
 ) -> list[PodEntry]:
-    """The pods to bind now, in order.
+    """Returns the pods that can be bound now, in the planned order.
 
-    A pod whose node is ready overtakes an earlier one whose node is not, unless an affinity or a
-    spread of either may count the other: such rules hold only in the order that was planned.
+    A pod whose node is ready may go ahead of an earlier pod whose node is late, unless the affinity
+    or topology spread of one could select the other. Those rules are only sure to be met in the
+    planned order.
     """
     due: list[PodEntry] = []
     labels_by_shape: dict[str, tuple[_LabelPairs, _LabelPairs]] = {}
@@ -108,7 +113,11 @@ def bindable(
 
 
 def _own_and_selected_labels(shape: PodShape) -> tuple[_LabelPairs, _LabelPairs]:
-    """The pod's labels, and labels of which any pod that its rules count must have one."""
+    """Returns the pod's own labels, and the labels that its affinity and spreads select.
+
+    Any pod that those rules match has at least one label of the second set. `_ANY_POD` stands for a
+    selector that requires no particular label.
+    """
     counted: set[tuple[str, str]] = set()
     for selector in (each.selector for each in shape.rules.counted_pods):
         if selector is not None:

@@ -17,7 +17,7 @@ _log = structlog.get_logger()
 
 
 async def retry_until_answered(call: Callable[[], Awaitable[T]]) -> T:
-    """Repeats a call to the cloud, unchanged, until its outcome is known."""
+    """Repeats a call to the cloud, unchanged, until it succeeds or is definitely refused."""
     backoff = _BACKOFF.shortest
     while True:
         try:

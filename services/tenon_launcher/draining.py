@@ -1,4 +1,4 @@
-"""Empties the nodes that are `Draining`, and then ends them."""
+"""Evicts the pods of `Draining` nodes, and terminates each node's instance once it is empty."""
 
 import asyncio
 import secrets
@@ -22,6 +22,8 @@ _LONGEST_SLEEP_SECONDS = 3600.0
 
 
 class Drainer:
+    """The loop that drains nodes. `next_drain` decides which pods go when."""
+
     def __init__(
         self, term: Term[InstanceRecord], orchestrator: Orchestrator, lifecycle: InstanceLifecycle
     ) -> None:
@@ -55,7 +57,7 @@ class Drainer:
                     sleep = await self._drain_all(group)
 
     async def _drain_all(self, group: asyncio.TaskGroup) -> float:
-        """Returns how long it may sleep if nothing changes."""
+        """Advances every drain, and returns how many seconds to sleep if nothing changes."""
         view, began, now = self._view, monotonic(), time()
         evicting = view.instances.evicting()
         causes = Causes(view)
@@ -78,7 +80,7 @@ class Drainer:
         for name in (name for name, drain in drains.items() if drain.is_done):
             self._draining.discard(name)
             group.create_task(self._terminate(name))
-        if len(accepted) < len(asked):  # The API server has refused, and is not to be pestered.
+        if len(accepted) < len(asked):  # Some evictions were refused, so pause before retrying.
             await asyncio.sleep(_RETRY_SECONDS)
             return 0.0
         await asyncio.sleep(_THROTTLE.pause_after(worked))
@@ -86,7 +88,10 @@ class Drainer:
         return min(max(changes_at - time(), 0.0), _LONGEST_SLEEP_SECONDS)
 
     def _within_budgets(self, drains: list[Drain]) -> tuple[list[PodEntry], list[PodEntry]]:
-        """The pods that were never bound, and the others. An API server keeps its own budgets."""
+        """Returns the pods to evict that were never bound, and the bound ones that PDBs allow.
+
+        An API server enforces PDBs itself, so there every bound pod is returned.
+        """
         wanted = [each for drain in drains for each in drain.evict]
         unbound = [pod for pod, _ in wanted if pod.status == "Planned"]
         bound = [(pod, shape) for pod, shape in wanted if pod.status == "Bound"]
@@ -102,13 +107,13 @@ class Drainer:
             await self._term.commit([PodsHandled(secrets.token_hex(8), "Evicted", pods)])
 
     async def _terminate(self, node: str) -> None:
-        """Nodes that are vacated at the same moment share one call to the cloud."""
+        """Terminates a drained node once the orchestrator finds that safe, or at its deadline."""
         entry = self._view.plans.nodes.get(node)
         left = Causes(self._view).deadline(entry) - time() if entry else 0.0
         with suppress(TimeoutError):
             async with asyncio.timeout(None if left == float("inf") else left):
                 await self._orchestrator.vacate(node)
         self._vacated.append(node)
-        await asyncio.sleep(0)
+        await asyncio.sleep(0)  # Lets nodes that are emptied together share one call to the cloud.
         together, self._vacated = self._vacated, []
         await self._lifecycle.terminate(together)

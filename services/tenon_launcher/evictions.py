@@ -1,4 +1,4 @@
-"""Which pods of a draining node may be evicted now, which must be deleted, and when it is empty."""
+"""Decides which pods of a draining node to evict or delete next, and when the drain is done."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -19,16 +19,23 @@ Resident = tuple[PodEntry, PodShape]
 
 @dataclass
 class Drain:
-    evict: list[Resident] = field(default_factory=list)  # As far as their budgets allow.
-    delete: list[PodEntry] = field(default_factory=list)  # Their grace would outlast the node.
+    """The next step in draining one node."""
+
+    evict: list[Resident] = field(default_factory=list)  # Subject to their PDBs.
+    # Deleted now, so that their grace period ends by the node's deadline.
+    delete: list[PodEntry] = field(default_factory=list)
     is_done: bool = False
-    changes_at: float = float("inf")  # If nothing happens but that time passes.
+    changes_at: float = float("inf")  # When time alone will change this answer.
 
 
 def next_drain(
     view: View, node: str, deadline: float, evicting: Collection[tuple[str, int]], now: float
 ) -> Drain:
-    """Ordinary pods go first, then daemons, then critical pods, and critical daemons last."""
+    """Returns the next step of a node's drain.
+
+    Pods are evicted in tiers: ordinary pods, then DaemonSet pods, then critical pods, and critical
+    DaemonSet pods last. `evicting` holds the pods whose eviction is already under way.
+    """
     drain = Drain(changes_at=deadline)
     residents = _to_wait_for(view, node, drain, now)
     drain.is_done = not residents or now >= deadline
@@ -50,6 +57,7 @@ def next_drain(
 
 
 def _to_wait_for(view: View, node: str, drain: Drain, now: float) -> list[Resident]:
+    """Returns the pods that keep the drain from being done, and updates `drain.changes_at`."""
     residents = []
     for pod, shape in (*view.residents(node), *view.departing(node)):
         if _is_leaving(pod):
@@ -67,7 +75,10 @@ def _is_leaving(pod: PodEntry) -> bool:
 
 
 def _stays(view: View, pod: PodEntry, shape: PodShape) -> bool:
-    """A static pod cannot be evicted, and one that tolerates the node's taint would come back."""
+    """Whether the drain leaves the pod in place.
+
+    A static pod cannot be evicted, and a pod that tolerates the disruption taint would come back.
+    """
     admission = view.objects.pods.get(pod.pod)
     if shape.node_bound and not (admission and admission.owner.startswith("DaemonSet/")):
         return True

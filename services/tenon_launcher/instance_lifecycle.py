@@ -1,7 +1,7 @@
-"""Takes each claim from its request to its instance's end.
+"""Launches an instance for each claim, waits for its node to join, and terminates it when asked.
 
-The whole request is in the log before the cloud hears of it. So whoever leads after a crash
-repeats that very request, and the cloud answers with the instance that it already launched.
+The whole launch request is logged before the cloud is called. After a crash, the next leader
+repeats the same request, and the cloud answers with the instance that it already launched.
 """
 
 import asyncio
@@ -31,6 +31,11 @@ _AT_ONCE = 100
 
 
 class InstanceLifecycle:
+    """Moves each claim through `Requested`, `Launched`, `Ready` and `Terminated` or `Failed`.
+
+    Each phase is logged as a `Launch` record.
+    """
+
     def __init__(
         self,
         term: Term[InstanceRecord],
@@ -59,7 +64,7 @@ class InstanceLifecycle:
         term.listen(term.view.instances, self._on_instances)
 
     def _on_instances(self, records: list[Record]) -> None:
-        """Its own, and those that are adopted while they start."""
+        """Tracks every starting instance, whether it was launched here or adopted."""
         for record in records:
             if isinstance(record, Launch) and record.phase == "Launched":
                 self._starting.add(record.claim)
@@ -108,6 +113,7 @@ class InstanceLifecycle:
             raise LaunchRefused(str(refusal)) from refusal
 
     async def _logged_request(self, claim: NodeClaim) -> LaunchRequest:
+        """Returns the claim's request from the log, building and logging it first if need be."""
         view = self._view
         if (launch := view.instances.launches.get(claim.name)) and launch.request:
             return launch.request
@@ -139,6 +145,7 @@ class InstanceLifecycle:
         return self._catalogs[1].get(node_class)
 
     async def _await_joins(self, group: asyncio.TaskGroup) -> None:
+        """Polls starting instances until each one is `Ready` or has failed."""
         launches = self._view.instances.launches
         while True:
             self._any_starting.clear()
@@ -160,7 +167,7 @@ class InstanceLifecycle:
             await asyncio.sleep(self._fleet.poll_seconds)
 
     async def _check_joins(self, starting: list[Launch]) -> list[Launch]:
-        """Those that are ready now, and those that have run out of time."""
+        """Returns new records for the launches that have become ready or have run out of time."""
         asked_at, by_id = time(), {each.instance_id: each for each in starting}
         steps, health_problems = [], await self._orchestrator.health_problems()
         for instance in await retry_until_answered(partial(self._fleet.instances, list(by_id))):
@@ -177,7 +184,10 @@ class InstanceLifecycle:
     def _why_never_joined(
         self, launch: Launch, health: HealthProblem | None, now: float
     ) -> str | None:
-        """Only a Node that is Ready and well may take as long as it likes over startup taints."""
+        """Returns why a starting node counts as failed, or None if it may go on starting.
+
+        A Node that is Ready and healthy has no time limit for losing its startup taints.
+        """
         name, seconds = launch.claim, self._join_seconds
         if self._orchestrator.is_alive(name):
             self._ready_at[name] = now
@@ -195,14 +205,17 @@ class InstanceLifecycle:
         return None
 
     async def _fail(self, launches: list[Launch]) -> None:
-        """The instances end first, since a failed claim's share of the limits is spent again.
+        """Terminates the instances, and then records the launches as `Failed`.
 
-        One that the cloud refuses to end is left to the sweep, so that its pods need not wait.
+        Termination comes first because a failed claim no longer counts toward its pool's limits. An
+        instance that the cloud refuses to terminate is left to the sweep, so that its pods can be
+        planned again at once.
         """
         await retry_until_answered(partial(self._try_to_terminate, launches))
         await self._record([_final_record(e, "Failed", e.reason, e.message) for e in launches])
 
     async def terminate(self, claims: list[str]) -> None:
+        """Terminates the claims' instances and logs that, retrying any that the cloud refuses."""
         launches = map(self._view.instances.launches.get, claims)
         if live := [each for each in launches if each and not each.ended]:
             self.terminating.update(claims)
@@ -216,7 +229,7 @@ class InstanceLifecycle:
             self.terminating.difference_update(claims)
 
     async def _try_to_terminate(self, launches: list[Launch]) -> Mapping[str, str]:
-        """Why the cloud keeps each instance that it will not end."""
+        """Returns the cloud's reason for each instance that it refuses to terminate."""
         try:
             await self._fleet.terminate([each.instance_id for each in launches])
         except TerminationRefused as refusal:
@@ -255,5 +268,5 @@ def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str)
 
 
 def _termination_refused(launch: Launch, cause: str) -> Noticed:
-    message = f"the cloud will not end {launch.instance_id}, and Tenon keeps asking: {cause}"
+    message = f"the cloud will not terminate {launch.instance_id}, and Tenon keeps asking: {cause}"
     return Noticed(Event("NodeClaim", launch.claim, "TerminationRefused", message), time())

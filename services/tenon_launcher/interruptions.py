@@ -1,4 +1,4 @@
-"""Logs what the cloud says about instances, and only then acknowledges it."""
+"""Turns the cloud's notices, such as spot interruptions, into records in the log."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -25,6 +25,7 @@ _FAILURES_BETWEEN_EVENTS = 100  # Under an hour, at the longest backoff.
 
 
 async def record_interruptions(term: Term[InstanceRecord], fleet: Fleet) -> None:
+    """Logs each notice before acknowledging it, so that a crash loses none."""
     while True:
         if notices := await retry_until_answered(partial(_receive, term, fleet, count(1))):
             await term.commit(records_for(term.view, notices, time()))
@@ -32,19 +33,24 @@ async def record_interruptions(term: Term[InstanceRecord], fleet: Fleet) -> None
 
 
 async def _receive(term: Term[InstanceRecord], fleet: Fleet, tries: Iterator[int]) -> list[Notice]:
-    """Nothing else shows that the queue is unreadable, until a spot node goes with no drain."""
+    """Waits for notices, and reports an event if the queue stays unreadable.
+
+    Without the event, the first sign of a broken queue would be a spot node that is lost undrained.
+    """
     try:
         return await fleet.notices()
     except Unavailable as error:
         if next(tries) % _FAILURES_BETWEEN_EVENTS == _FAILURES_UNTIL_EVENT:
-            message = f"instances may end with no warning, and Tenon keeps trying: {error}"
+            message = (
+                f"instances may be terminated with no warning, and Tenon keeps trying: {error}"
+            )
             event = Event("Cluster", term.cluster, "InterruptionQueueUnreadable", message)
             await term.commit([Noticed(event, time())])
         raise
 
 
 def records_for(view: View, notices: Sequence[Notice], now: float) -> Iterator[InstanceRecord]:
-    """Nothing for a notice that repeats an earlier one, or is about another's instance."""
+    """Yields the records for the notices, skipping repeats and instances that are not Tenon's."""
     launches = {each.instance_id: each for each in view.instances.launches.values()}
     for notice in {(each.instance_id, each.kind): each for each in notices}.values():
         launch = launches.get(notice.instance_id)
@@ -68,7 +74,7 @@ def _records_for_one(
     has_ended = notice.kind == "StateChange"
     known = view.instances.interruptions.get(launch.claim)
     entry = view.plans.nodes.get(launch.claim)
-    # Terminating a drained node is a change of state too, and no news.
+    # Tenon's own termination of a drained node also causes a state-change notice.
     is_own_termination = (
         has_ended and entry and entry.phase == "Draining" and view.is_empty(launch.claim)
     )
@@ -88,6 +94,7 @@ def _records_for_one(
 
 
 def _on_demand(view: View, launch: Launch, node: Node) -> Launch:
+    """Relabels and reprices a launch whose capacity reservation has ended."""
     node_labels = {
         key: value for key, value in node.labels.items() if key not in labels.OF_A_RESERVATION
     }

@@ -1,4 +1,4 @@
-"""From a claim to the request that launches it, and from the instance back to a node."""
+"""Builds the launch request for a claim, and the node that the launched instance will be."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
@@ -26,7 +26,7 @@ _OfferingKey = tuple[
 
 
 class OverlaidCatalog:
-    """A node class's catalog, with the overlays that change its prices and sizes."""
+    """A node class's catalog, with NodeOverlays applied to its prices and capacities."""
 
     def __init__(self, catalog: Catalog, overlays: Sequence[NodeOverlay]) -> None:
         self._catalog = catalog
@@ -36,14 +36,15 @@ class OverlaidCatalog:
     def request(
         self, claim: NodeClaim, pool: NodePool, sold_out: Collection[Market], token: str
     ) -> LaunchRequest:
-        """The claim's first choice, then whatever else keeps its plan valid, cheapest first."""
+        """Builds a request that lists the claim's first choice, then its fallbacks by price."""
         first = _first_choice(claim)
         ranked = sorted(
             (choice != first, price, index, choice)
             for index, (price, choice) in enumerate(self._options(claim))
             if choice[:3] not in sold_out
         )
-        # Neighbours that differ only by zone share a choice, which keeps the logged request short.
+        # Consecutive offerings that differ only by zone share one choice, to keep the logged
+        # request short.
         runs = groupby((each[-1] for each in ranked), lambda each: (each[0], each[2], each[3]))
         choices = tuple(
             Choice(kind, capacity_type, tuple(each[1] for each in run), reservation)
@@ -66,6 +67,7 @@ class OverlaidCatalog:
         return next(((kind, e) for e in kind.offerings if _offering_key(kind.name, e) == key), None)
 
     def _options(self, claim: NodeClaim) -> Iterator[tuple[float, _OfferingKey]]:
+        """Yields the price and key of each offering that the claim may launch as."""
         first, required = _first_choice(claim), from_expressions(claim.requirements)
         of_offering = tuple(each for each in required if each.key in _FROM_THE_OFFERING)
         for kind in filter(None, map(self._instance_types.get, claim.instance_type_options)):
@@ -83,7 +85,10 @@ class OverlaidCatalog:
                     yield price, choice
 
     def launched(self, claim: NodeClaim, instance: Instance) -> tuple[Node, float]:
-        """The node that the instance will be, and its price."""
+        """Returns the node that the instance will be, and its price.
+
+        Raises `LookupError` if it is a fallback that is no longer in the catalog.
+        """
         node, key = planned_node(claim, instance), _offering_key(instance.instance_type, instance)
         if key == _first_choice(claim):
             return node, claim.price_per_hour
@@ -94,7 +99,7 @@ class OverlaidCatalog:
         )
 
     def adopted(self, node: Node, instance: Instance) -> tuple[Node, float | None]:
-        """A node that was launched with no plan of this log, with what its claim does not say."""
+        """Completes an adopted node's labels and capacity from the catalog, and prices it."""
         if (listed := self._find(_offering_key(instance.instance_type, instance))) is None:
             return node, None
         (kind, offering), system = listed, node.labels.get(labels.OS, "linux")
@@ -119,7 +124,7 @@ class OverlaidCatalog:
     def _labels_and_price(
         self, claim: NodeClaim, kind: InstanceType, offering: Offering
     ) -> tuple[Labels, float]:
-        """The claim's labels with those of another machine, and that machine's overlaid price."""
+        """Returns the labels and overlaid price that the claim would have on this offering."""
         first = self._instance_types.get(claim.instance_type)
         stale = _FROM_THE_INSTANCE | (first.labels.keys() if first else set())
         node_labels = {key: value for key, value in claim.labels.items() if key not in stale}
@@ -142,7 +147,7 @@ def overlaid_catalogs(setup: Setup) -> dict[str, OverlaidCatalog]:
 
 
 def planned_node(claim: NodeClaim, instance: Instance) -> Node:
-    """The node that the instance is if it is the claim's first choice."""
+    """Returns the node that the instance will be, assuming that it is the claim's first choice."""
     return replace(
         claim.in_flight().protected_by(claim.annotations),
         capacity=claim.capacity,

@@ -1,4 +1,4 @@
-"""Rests a pool whose nodes keep failing, so that it does not spin, and others get its pods."""
+"""Makes a pool whose nodes keep failing back off, so that other pools get its pods."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,13 +16,14 @@ _BACKOFF = Backoff(10.0, 300.0)
 
 
 class PoolBackoff:
-    """Counts each pool's failures since one of its nodes last became ready."""
+    """Counts each pool's failures since a node of it last became ready, and starts its backoffs."""
 
     def __init__(self, view: View) -> None:
         self._view = view
         self._records = dict(view.instances.pools)  # Ahead of the log while a commit is under way.
 
     def records_after(self, launches: Sequence[Launch], now: float) -> Iterator[InstanceRecord]:
+        """Yields the failure counts and events that follow from these launch records."""
         for launch in launches:
             entry = self._view.plans.nodes.get(launch.claim)
             if entry is None or entry.pool is None:
@@ -36,7 +37,10 @@ class PoolBackoff:
             yield self._remember(PoolFailures(pool))
 
     def _is_failure(self, launch: Launch) -> bool:
-        """A shortage is not the pool's fault. An instance that dies as it starts may well be."""
+        """Whether the launch counts against its pool.
+
+        Insufficient capacity does not count, but an instance that dies while starting does.
+        """
         if launch.phase != "Terminated":
             return launch.phase == "Failed" and launch.reason != NoCapacity.reason
         instances = self._view.instances
@@ -53,7 +57,7 @@ class PoolBackoff:
         yield self._remember(PoolFailures(pool, failures, seconds, now + seconds))
         message = (
             f"{failures} of its nodes have failed in a row, so it launches nothing for "
-            f"{seconds:g} s. The last: {launch.message or 'it ended as it started'}"
+            f"{seconds:g} s. The last: {launch.message or 'it was terminated as it started'}"
         )
         yield Noticed(Event("NodePool", pool, "BackingOff", message), now)
 

@@ -1,4 +1,4 @@
-"""The launcher's loops: machines, bindings, drains, the cloud's notices and the sweep."""
+"""The launcher's entry point, which chooses the orchestrator and starts the launcher's loops."""
 
 import asyncio
 from functools import partial
@@ -25,6 +25,8 @@ from tenon_state.instances import InstanceRecord
 
 
 class LauncherService(Service):
+    """Leads one cluster's launches: on Kubernetes, on the bus alone, or idly in shadow mode."""
+
     name = "launcher"
     writes = "instances"
     reads = ("objects", "offerings", "plans")
@@ -64,6 +66,9 @@ class LauncherService(Service):
 async def work(
     term: Term[InstanceRecord], fleet: Fleet, orchestrator: Orchestrator, settings: Settings
 ) -> None:
+    """Runs the loops that every orchestrator shares: instance lifecycle, binding, draining,
+    interruptions and the sweep.
+    """
     lifecycle = InstanceLifecycle(term, fleet, orchestrator, settings.join_seconds)
     async with asyncio.TaskGroup() as group:
         group.create_task(lifecycle.run())

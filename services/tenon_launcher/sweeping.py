@@ -1,4 +1,8 @@
-"""Compares what the cloud runs with what the log says that it should."""
+"""The sweep: a periodic comparison of the cloud's instances with the log.
+
+Like Karpenter's garbage collection, it terminates leaked instances and notices vanished ones. It
+also records changes in node health.
+"""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,20 +28,25 @@ from tenon_state.instances import (
 from tenon_state.slice import Noticed
 from tenon_state.view import View
 
-REMEMBER_SECONDS = 600.0  # How long an ended claim can still vouch for ending a stray.
+# How long a finished launch is kept, so that a leaked instance of it is recognised.
+REMEMBER_SECONDS = 600.0
 _IMPAIRED = HealthProblem("the cloud reports that its instance is impaired", 0.0)
 _log = structlog.get_logger()
 
 
 class Differences(NamedTuple):
-    strays: list[Instance]  # Their claims are recorded as ended, so they may be terminated.
-    orphans: list[Instance]  # Nothing is recorded of them, so they are not Tenon's to touch.
-    vanished: list[Launch]
-    forgettable: list[str]
+    """Where the cloud's list of instances and the log disagree."""
+
+    strays: list[Instance]  # Running, though logged as terminated or failed. Safe to terminate.
+    orphans: list[Instance]  # Running, and unknown to the log. Reported, but left alone.
+    vanished: list[Launch]  # Logged as running, but not listed.
+    forgettable: list[str]  # Claims that finished long enough ago to be dropped from the log.
 
 
 def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Differences:
-    """`listed` holds every live instance that was launched before `complete_until`."""
+    """Compares the log with `listed`, which has every live instance launched before
+    `complete_until`.
+    """
     launches, found = view.instances.launches, Differences([], [], [], [])
     for instance in listed:
         launch = launches.get(instance.claim)
@@ -62,7 +71,7 @@ def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Di
 def health_changes(
     view: View, listed: Sequence[Instance], reported: Mapping[str, HealthProblem], now: float
 ) -> Iterator[InstanceRecord]:
-    """What the cloud and the orchestrator say of nodes' health, where the log differs."""
+    """Yields a record for each node whose reported health differs from the log's."""
     known, launches = view.instances.health_problems, view.instances.launches
     unhealthy = {each.claim: _IMPAIRED for each in listed if each.impaired} | dict(reported)
     yield from (HealthChanged(claim, None) for claim in known if claim not in unhealthy)
@@ -84,7 +93,8 @@ async def sweep(
         listed = await retry_until_answered(fleet.instances)
         found = compare(term.view, listed, asked_at - fleet.listing_lag)
         vanished = [each for each in found.vanished if each.claim not in lifecycle.terminating]
-        if fleet.listing_lag:  # Such a listing can be stale, or be of the wrong account or name.
+        # The listing may be stale, or be of the wrong account or cluster name.
+        if fleet.listing_lag:
             vanished = [each for each in vanished if not orchestrator.is_alive(each.claim)]
         await lifecycle.record_terminated(vanished, "Vanished", "its instance no longer exists")
         records: list[InstanceRecord] = [
@@ -101,7 +111,7 @@ async def sweep(
 
 
 async def _terminate_strays(fleet: Fleet, strays: list[Instance]) -> None:
-    """One try for each sweep, so that an instance that will not end stops no other work."""
+    """Tries once per sweep, so that an instance that cannot be terminated blocks no other work."""
     try:
         await fleet.terminate([each.id for each in strays])
     except Unavailable as error:

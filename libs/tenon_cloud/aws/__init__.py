@@ -1,1 +1,1 @@
-"""Real machines from EC2, for an unchanged EC2NodeClass."""
+"""The AWS cloud provider, which launches EC2 instances for Karpenter's EC2NodeClass."""

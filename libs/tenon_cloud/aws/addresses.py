@@ -13,10 +13,12 @@ _PLENTY = 2**32  # An IPv6-only subnet reports no IPv4 addresses, and never runs
 
 
 class SubnetAddresses:
+    """Tracks the free IP addresses of subnets, less those that recent launches will use."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._free: dict[str, int] = {}  # As EC2 last said.
-        self._reserved: dict[str, int] = {}  # To launches since then.
+        self._free: dict[str, int] = {}  # As EC2 last reported.
+        self._reserved: dict[str, int] = {}  # For launches since that report.
         self._full_until: dict[str, float] = {}
         self._read_at = float("-inf")
         self._reading = asyncio.Lock()
@@ -36,7 +38,7 @@ class SubnetAddresses:
                 }
 
     def best(self, subnets: Sequence[Subnet]) -> dict[str, str]:
-        """A subnet for each zone that has an address left."""
+        """Returns the emptiest subnet's ID for each zone that has an address left."""
         now = monotonic()
         open_ = [
             each

@@ -1,7 +1,7 @@
-"""The one way to AWS: every call is paced, retried with backoff, and fails as an `AwsError`.
+"""The client for every AWS call. Calls are rate-limited and retried, and fail as `AwsError`.
 
 A call is named by its IAM action, such as `ec2:DescribeSubnets`. A test finds those names in this
-package and holds the IAM policy to them.
+package and checks the IAM policy against them.
 """
 
 import asyncio
@@ -30,8 +30,8 @@ _THROTTLED = frozenset(
     {"RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled"}
     | {"TooManyRequestsException", "EC2ThrottledException"}
 )
-# These say nothing of the request itself: credentials rotate, and clocks are put right.
-_PASSING = _THROTTLED | {"AuthFailure", "ExpiredToken", "RequestExpired", "ConcurrentTagAccess"}
+# These errors are not the request's fault: credentials rotate, and clock skew is corrected.
+_TRANSIENT = _THROTTLED | {"AuthFailure", "ExpiredToken", "RequestExpired", "ConcurrentTagAccess"}
 _READS = ("Describe", "Get")
 # EC2 gives an account, for each action, 100 reads and then 20 a second, or 50 changes and then 5 a
 # second. Others in the account draw on the same allowance.
@@ -48,7 +48,7 @@ _CALLS = Counter("tenon_aws_calls", "Calls to AWS, by their error code.", ["acti
 
 
 class AwsError(Unavailable):
-    """`definite` means that AWS understood the request, refused it, and did nothing."""
+    """A failed AWS call. `definite` means that AWS refused the request and changed nothing."""
 
     def __init__(self, action: str, code: str, message: str, *, definite: bool) -> None:
         # The encoded part is long, differs each time, and needs further rights to decode.
@@ -59,17 +59,17 @@ class AwsError(Unavailable):
 
 
 class NoRegion(ValueError):
-    pass
+    """No valid AWS region is configured."""
 
 
 @cache
 def _session() -> Any:
-    """One for the process: it holds the credentials, and service models that are slow to load."""
+    """Returns the process's one session, which caches credentials and slow-loading models."""
     return aioboto3.Session()
 
 
 def find_region(given: str | None) -> str:
-    """The region given, or else the SDK's. Never a default."""
+    """Returns the region given, or else the SDK's. Raises `NoRegion` if there is neither."""
     try:
         region = given or os.environ.get("AWS_REGION") or _session().region_name
     except BotoCoreError as error:
@@ -82,7 +82,7 @@ def find_region(given: str | None) -> str:
 
 
 class Pace:
-    """A token bucket. Callers pass in the order that they came."""
+    """A token bucket that limits the rate of one action. Callers pass in order of arrival."""
 
     def __init__(self, burst: int, per_second: float) -> None:
         self._burst = burst
@@ -101,6 +101,8 @@ class Pace:
 
 
 class Api:
+    """Calls AWS in one region. With `read_only`, it refuses any call that changes something."""
+
     def __init__(self, region: str, *, read_only: bool = False) -> None:
         self.region = region
         self.read_only = read_only
@@ -134,7 +136,7 @@ class Api:
         return answer
 
     async def each(self, action: str, key: str, **request: Any) -> AsyncIterator[Any]:
-        """The items of every page. Only a missing token ends them: a page may be empty."""
+        """Yields the items of every page. An empty page is not the last if it has a token."""
         while True:
             page = await self.call(action, **request)
             for item in page.get(key, ()):
@@ -164,12 +166,12 @@ def _failure(action: str, error: Exception) -> AwsError:
     details = error.response.get("Error", {})
     code = details.get("Code", "Unknown")
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    definite = 400 <= status < 500 and code not in _PASSING
+    definite = 400 <= status < 500 and code not in _TRANSIENT
     return AwsError(action, code, details.get("Message") or "", definite=definite)
 
 
 def filters(wanted: Mapping[str, str | Sequence[str]]) -> list[Json]:
-    """EC2's `Filters`, less those that have no value."""
+    """Builds EC2's `Filters`, leaving out those that have no value."""
     return [
         {"Name": name, "Values": [values] if isinstance(values, str) else list(values)}
         for name, values in wanted.items()

@@ -1,4 +1,4 @@
-"""The catalog that a resolved class makes of a market."""
+"""Builds a node class's catalog from its region's offerings and its resolved status."""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,10 +17,10 @@ from tenon_model.quantity import MEBIBYTE, MEMORY
 def resolved_catalog(
     region: RegionOfferings, node_class: NodeClass, status: ClassStatus, in_use: Mapping[str, int]
 ) -> Catalog:
-    """The types that have an image, in the zones that have a subnet.
+    """Returns the instance types that have an image, in the zones that have a subnet.
 
-    A reservation counts the instances `in_use` by this cluster as well as the free ones, because
-    the scheduler takes the cluster's own nodes off it.
+    A reservation's count includes the instances `in_use` by this cluster as well as the free ones,
+    because the scheduler subtracts the cluster's own nodes from it.
     """
     zones = {each.zone: Zone(each.zone, each.zone_id) for each in status.subnets}
     resolved = replace(
@@ -46,7 +46,7 @@ def resolved_catalog(
 def learn_memory(
     region: RegionOfferings, node_class: NodeClass, nodes: Iterable[Node], known: Mapping[str, int]
 ) -> dict[str, int]:
-    """By instance type, the least memory that a kubelet of the class has reported."""
+    """Returns, by instance type, the least memory that a node of the class has reported."""
     nominal = {each.name: each.memory_mib * MEBIBYTE for each in region.specs}
     learned = dict(known)
     for node in nodes:

@@ -1,4 +1,4 @@
-"""AWS behind the `Cloud` protocol."""
+"""The AWS implementation of the `Cloud` protocol."""
 
 import asyncio
 from collections import Counter
@@ -22,6 +22,8 @@ from tenon_state.offerings import Offered, Offerings
 
 
 class AwsCloud:
+    """Resolves node classes against an AWS account, prices them, and opens fleets."""
+
     refresh_seconds: float | None = 60.0
 
     def __init__(
@@ -38,7 +40,7 @@ class AwsCloud:
     async def offer(
         self, cluster: str, node_class: NodeClass, last: Offered | None, nodes: Sequence[Node]
     ) -> Offered:
-        """Never raises: whatever went wrong is in the status."""
+        """Returns the class's catalog and status. Failures go in the status, and never raise."""
         owner, earlier = Owner(self._cluster_name, cluster), last.status if last else None
         is_good = last and earlier and earlier.ready and _same_spec(last.node_class, node_class)
         status = await resolve(self._api, owner, node_class, earlier if is_good else None)
@@ -65,7 +67,8 @@ class AwsCloud:
         last: Offered | None,
         nodes: Sequence[Node],
     ) -> Offered:
-        earlier = last.catalog if last and last.status else None  # Not the simulator's.
+        # A catalog without a status came from the simulated cloud.
+        earlier = last.catalog if last and last.status else None
         region_offerings, warnings = await asyncio.to_thread(self._live.current, earlier)
         try:
             in_use = await self._reserved_in_use(owner, status)
@@ -106,7 +109,7 @@ class AwsCloud:
 
 
 def _same_spec(one: NodeClass, other: NodeClass) -> bool:
-    """An object's own status is only an echo of what was resolved before."""
+    """Compares two node classes, ignoring the fields that come from the object's status."""
     return (
         replace(one, zones=other.zones, reservations=other.reservations, ready=other.ready) == other
     )

@@ -1,4 +1,4 @@
-"""A region's catalog as it is today, for planning without AWS."""
+"""Reads a region's current catalog from AWS, to be saved for planning offline."""
 
 from datetime import UTC, datetime
 
@@ -13,7 +13,10 @@ from tenon_model.node_class import NodeClass, Term
 
 
 async def export_catalog(region: str, node_class: NodeClass) -> Catalog:
-    """In the zones of the class's subnets, or all. Raises unless every part of it is live."""
+    """Returns the catalog in the zones of the class's subnets, or in all zones if it has no terms.
+
+    Raises `NoOfferings` unless the instance types and all prices could be read live.
+    """
     api = Api(region, read_only=True)
     try:
         live = LiveOfferings(api)

@@ -1,4 +1,4 @@
-"""One cluster's EC2 instances, behind the `Fleet` protocol."""
+"""The AWS implementation of the `Fleet` protocol."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,11 @@ _log = structlog.get_logger()
 
 
 class AwsFleet:
+    """One cluster's EC2 instances.
+
+    Notices come from the interruption queue, and from what listing the instances shows.
+    """
+
     poll_seconds = 2.0
     sweep_seconds = 30.0
     listing_lag = 120.0
@@ -40,10 +45,12 @@ class AwsFleet:
         self._launcher = FleetLauncher(api, offerings, self._templates, addresses)
         self._terminator = Terminator(api, owner)
         self._queue = InterruptionQueue(api, queue) if queue and not api.read_only else None
-        self._never_sent: set[str] = set()  # Tokens.
+        # Tokens that were prepared here and not yet sent to EC2.
+        self._never_sent: set[str] = set()
         self._of_other_clusters: set[str] = set()  # Instances of other Tenon clusters.
         self._reserved: set[str] = set()
-        self._observed: dict[Notice, bool] = {}  # From the last listing: whether acknowledged.
+        # Notices from the last listing, and whether each is acknowledged.
+        self._observed: dict[Notice, bool] = {}
         self._has_observed = asyncio.Event()
 
     async def prepare(self, request: LaunchRequest) -> LaunchRequest:
@@ -52,7 +59,9 @@ class AwsFleet:
         return prepared
 
     async def launch(self, request: LaunchRequest) -> Launched:
-        """A repeat first looks for the claim's instance, since EC2 keeps no token for ever."""
+        """Launches an instance. A retry looks for the claim's instance first, as EC2's tokens
+        expire.
+        """
         if request.token in self._never_sent:
             self._never_sent.remove(request.token)
         else:
@@ -81,7 +90,7 @@ class AwsFleet:
             self._has_observed.clear()
             return [each for each, acknowledged in self._observed.items() if not acknowledged]
         received = await self._queue.receive() if self._queue else []
-        # A message about a neighbour's instance stays in the queue, for the neighbour.
+        # A message about another Tenon cluster's instance stays in the queue for that cluster.
         theirs = {each.receipt for each in received if each.instance_id in self._of_other_clusters}
         return [
             Notice(each.kind, each.instance_id, each.message) if each.receipt in theirs else each
@@ -103,7 +112,7 @@ class AwsFleet:
             await asyncio.sleep(_CLEANING_SECONDS)
 
     def _observe(self, listed: list[Json]) -> None:
-        """Makes notices of what a listing shows and no queue need tell."""
+        """Derives notices from a full listing, so that they arrive even without a queue."""
         observed = self._observed
         self._observed = {each: observed.get(each, False) for each in self._shown_by(listed)}
         self._reserved &= _ids(listed)

@@ -1,7 +1,8 @@
-"""From a logged request to its `CreateFleet` calls.
+"""Turns a logged launch request into `CreateFleet` calls.
 
-A fleet buys one capacity type, so a request is a series of attempts, each with a token of its own.
-They follow from the request alone: a new leader makes the very calls that the old one made.
+One call buys one capacity type, so a request becomes a series of calls, each with its own client
+token. They depend on the request alone, so a new leader makes exactly the calls that the old one
+made.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from tenon_model.launch import LaunchRequest, Market, Template
 
 
 class FleetCall(NamedTuple):
+    """One `CreateFleet` call, for the markets of one capacity type or one reservation."""
+
     capacity_type: str
     reservation_id: str | None
     markets: list[Market]
@@ -21,7 +24,7 @@ class FleetCall(NamedTuple):
 
 
 def fleet_calls(request: LaunchRequest) -> list[FleetCall]:
-    """In the order of their best choices."""
+    """Returns the calls to try, in the order of their best choices."""
     markets: dict[tuple[str, str | None], list[Market]] = {}
     for each in request.choices:
         markets.setdefault((each.capacity_type, each.reservation_id), []).extend(
@@ -82,7 +85,7 @@ def _parameters(
 
 
 def _strategy(bought: str, repriced: bool) -> Json:
-    """EC2 ranks by its own prices, unless it is told that they are not the ones that count."""
+    """Chooses the allocation strategy: by EC2's prices, or by priority if overlays changed them."""
     if bought == SPOT:
         strategy = "capacity-optimized-prioritized" if repriced else "price-capacity-optimized"
         return {"SpotOptions": {"AllocationStrategy": strategy}}

@@ -1,4 +1,4 @@
-"""What each of EC2's reasons for launching nothing means for the claim."""
+"""Maps the error codes of `CreateFleet` to the reasons that a claim fails with."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -36,6 +36,8 @@ _MARKET_SPECIFIC = (NO_CAPACITY, NO_ADDRESSES, OVER_QUOTA, NO_SPOT_ROLE)
 
 
 class FleetError(NamedTuple):
+    """One error from EC2, with the markets that it applies to."""
+
     code: str
     text: str
     markets: tuple[Market, ...] = ()
@@ -51,7 +53,10 @@ class FleetError(NamedTuple):
 
 
 def causes(errors: Sequence[FleetError]) -> list[FleetError]:
-    """EC2 adds `UnfulfillableCapacity` to a fault of the request, though nothing is sold out."""
+    """Drops `UnfulfillableCapacity` where it only accompanies an error in the request.
+
+    EC2 adds that code to such errors even though no market is sold out.
+    """
     # An invalid configuration may be only one override's, such as a type that its zone lacks.
     if all(each.is_market_specific or each.code == "InvalidFleetConfiguration" for each in errors):
         return list(errors)
@@ -65,7 +70,10 @@ def refused(reason: str, message: str, sold_out: Iterable[Market] = ()) -> Launc
 
 
 def refusal_for(errors: Sequence[FleetError], sold_out: tuple[Market, ...]) -> LaunchRefused:
-    """Named for the error that most needs a person, and telling of up to three kinds."""
+    """Builds a refusal from the errors.
+
+    Its reason is that of the error that most needs an operator, and its message quotes up to three.
+    """
     if not errors:
         return LaunchRefused("EC2 launched nothing, and gave no reason")
     if all(each.reason == NO_CAPACITY for each in errors):

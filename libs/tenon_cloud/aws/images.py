@@ -23,7 +23,7 @@ Suited = tuple[Hardware, ...]
 
 
 def alias_parameters(alias: str, kubernetes: str) -> Iterator[tuple[str, Suited]]:
-    """The SSM parameters in which AWS publishes the alias's images, and what each is made for."""
+    """Yields the SSM parameter of each of the alias's images, and the hardware that it suits."""
     family, _, version = alias.partition("@")
     if family == "al2023":
         root = f"/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023"
@@ -45,7 +45,7 @@ def alias_parameters(alias: str, kubernetes: str) -> Iterator[tuple[str, Suited]
 async def select_images(
     api: Api, terms: Sequence[Term], kubernetes: str, now: float
 ) -> tuple[Image, ...]:
-    """For each architecture and kind of hardware, the newest, and a deprecated one only last."""
+    """Returns the newest image for each architecture and hardware, avoiding deprecated ones."""
     found: list[tuple[Json, Suited]] = []
     for term in terms:
         if term.alias or term.ssm_parameter:

@@ -27,7 +27,7 @@ def provider_id(zone: str, instance_id: str) -> str:
 async def describe(
     api: Api, owner: tags.Owner, wanted: Mapping[str, str | Sequence[str]]
 ) -> list[Json]:
-    """The EKS cluster's instances that belong to a pool, whoever launched them."""
+    """Lists the EKS cluster's instances that belong to a pool, whoever launched them."""
     ours = {f"tag:{owner.owned}": "owned", "tag-key": labels.POOL}
     launches = api.each(
         "ec2:DescribeInstances",
@@ -39,7 +39,10 @@ async def describe(
 
 
 async def describe_live(api: Api, owner: tags.Owner, ids: Sequence[str] | None) -> list[Json]:
-    """IDs go in a filter: as a parameter, one that EC2 does not know yet fails the whole call."""
+    """Lists the instances that are not terminated, or only those with these IDs.
+
+    IDs are sent as a filter, because as a parameter one that EC2 does not know yet fails the call.
+    """
     live = {"instance-state-name": _LIVE}
     if ids is None:
         return await describe(api, owner, live)
@@ -51,7 +54,7 @@ async def describe_live(api: Api, owner: tags.Owner, ids: Sequence[str] | None) 
 
 
 def belongs_to(owner: tags.Owner, described: Json) -> bool:
-    """Karpenter's own instances name no Tenon cluster, and are listed so as to be adopted."""
+    """Whether the instance is this Tenon cluster's, or has no such tag and so may be adopted."""
     return tags.tags_of(described).get(tags.TENON_CLUSTER, owner.cluster) == owner.cluster
 
 

@@ -53,7 +53,10 @@ class _Event(Struct, rename="kebab"):
 
 
 def read_notices(body: str, receipt: str = "") -> list[Notice]:
-    """None, for an event that ends no instance. Raises `ValueError` for what is no event."""
+    """Returns the notices in a queue message, which may be none.
+
+    Raises `ValueError` if the body is not an EventBridge event.
+    """
     try:
         event = msgspec.json.decode(body, type=_Event)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -77,13 +80,15 @@ def read_notices(body: str, receipt: str = "") -> list[Notice]:
 
 
 class InterruptionQueue:
+    """The SQS queue named by `--interruption-queue`."""
+
     def __init__(self, api: Api, name: str) -> None:
         self._api = api
         self._name = name
         self._url = ""
 
     async def receive(self) -> list[Notice]:
-        """A message that holds no notice can have no effect, and is deleted at once."""
+        """Long-polls for notices. A message that holds none is deleted at once."""
         if not self._url:
             self._url = (await self._api.call("sqs:GetQueueUrl", QueueName=self._name))["QueueUrl"]
         answer = await self._api.call(
@@ -106,7 +111,7 @@ class InterruptionQueue:
         return notices
 
     async def delete(self, receipts: Iterable[str]) -> None:
-        """A message that could not be deleted comes again, which does no harm."""
+        """Deletes messages. One that cannot be deleted is delivered again, which is harmless."""
         async with asyncio.TaskGroup() as group:
             for receipt in receipts:
                 group.create_task(self._delete(receipt))

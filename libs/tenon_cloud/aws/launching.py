@@ -1,4 +1,4 @@
-"""Sees a prepared request through EC2 Fleet, and reads the answers."""
+"""Launches a prepared request through EC2 Fleet, and interprets the responses."""
 
 from collections.abc import Iterator
 from time import time
@@ -21,6 +21,8 @@ _log = structlog.get_logger()
 
 
 class FleetLauncher:
+    """Makes a request's `CreateFleet` calls in order, until one launches an instance."""
+
     def __init__(
         self, api: Api, offerings: Offerings, templates: Templates, addresses: SubnetAddresses
     ) -> None:
@@ -46,8 +48,9 @@ class FleetLauncher:
                 for text in {each.code: each.text for each in errors}.values():
                     _log.info("launched a later choice", node=request.claim, after=text)
                 return Launched(instance, tuple(sold_out))
-            # Only an answer is sure to be the same when this attempt is replayed. And a fault that
-            # is not the market's is no reason to buy a dearer capacity type.
+            # Go on to the next capacity type only after a market-specific error in a response. A
+            # call that raised may succeed on replay, which would launch twice, and any other error
+            # is no reason to pay more.
             if not answer or not any(each.is_market_specific for each in failures):
                 break
         raise refusal_for(errors, tuple(sold_out))
@@ -78,7 +81,7 @@ class FleetLauncher:
 
 
 def _markets(request: LaunchRequest, call: FleetCall, item: Json) -> tuple[Market, ...]:
-    """The attempt's markets that an item of the answer speaks of: all, if it names none."""
+    """Returns the call's markets that an item of the response names, or all if it names none."""
     said = item.get("LaunchTemplateAndOverrides", {}).get("Overrides", {})
     return tuple(
         (name, zone, capacity_type)
@@ -99,7 +102,7 @@ def _instance(request: LaunchRequest, call: FleetCall, answer: Json) -> Instance
     for item in answer.get("Instances", ()):
         for instance_id in item.get("InstanceIds", ()):
             markets = _markets(request, call, item)
-            if len(markets) != 1:  # The repeat finds the instance by its claim.
+            if len(markets) != 1:  # The retry finds the instance by its claim tag.
                 message = f"the answer does not say where {instance_id} is"
                 raise AwsError("ec2:CreateFleet", "UnclearAnswer", message, definite=False)
             market, prepared = markets[0], request.prepared

@@ -1,4 +1,4 @@
-"""What the region sells now. Data that cannot be read is the last good, or else the snapshot."""
+"""Reads a region's current instance types and prices from AWS."""
 
 import asyncio
 from collections import defaultdict
@@ -25,10 +25,12 @@ Listed = dict[InstanceSpec, list[str]]  # Each type, and the zones that offer it
 
 
 class NoOfferings(Exception):
-    """There is nothing to go by for the region. Another region's data is never used instead."""
+    """The region's offerings can be neither read nor found in a bundled snapshot."""
 
 
 class _CachedLookup(Generic[T]):
+    """One kind of data from AWS, read again when it expires. A failure keeps the old value."""
+
     def __init__(self, name: str, read: Callable[[Api], Awaitable[T]], ttl: float) -> None:
         self.value: T | None = None
         self.problem = ""
@@ -54,6 +56,12 @@ class _CachedLookup(Generic[T]):
 
 
 class LiveOfferings:
+    """A region's offerings, kept current.
+
+    Data that cannot be read is replaced by the last good copy, or else by the bundled snapshot of
+    the same region.
+    """
+
     def __init__(self, api: Api, clock: Callable[[], float] = monotonic) -> None:
         self._api = api
         self._clock = clock
@@ -63,7 +71,7 @@ class LiveOfferings:
         self._refreshing = asyncio.Lock()
 
     async def refresh(self) -> list[str]:
-        """Reads whatever is due, and says what could not be read."""
+        """Reads the data that has expired, and returns a message for each failure."""
         lookups = (self._types, self._on_demand, self._spot)
         async with self._refreshing, asyncio.TaskGroup() as group:
             for lookup in lookups:
@@ -75,9 +83,9 @@ class LiveOfferings:
         return self._types.value is not None
 
     def current(self, earlier: Catalog | None = None) -> tuple[RegionOfferings, list[str]]:
-        """The market, and a warning for each part of it that is not live.
+        """Returns the offerings, and a warning for each part of them that is not live.
 
-        `earlier` is a catalog from the log, whose prices outlive a restart.
+        `earlier` is a catalog from the log, which supplies the last good prices after a restart.
         """
         if earlier and earlier.region != self._api.region:
             earlier = None
@@ -161,7 +169,7 @@ def _prices(catalog: Catalog, capacity_type: str) -> dict[tuple[str, str], float
 def _offerings(
     spec: InstanceSpec, zones: list[str], price: float | None, spot: dict[tuple[str, str], float]
 ) -> Iterator[Offering]:
-    """Nothing is offered at a price that is not known."""
+    """Yields the type's on-demand and spot offerings, except those whose price is unknown."""
     if price:
         yield from (Offering(zone, ON_DEMAND, price) for zone in zones)
     for zone in zones if spec.spot else ():

@@ -1,4 +1,4 @@
-"""Fixes all that a launch depends on, its subnets, templates and tags, before it is logged."""
+"""Settles a launch request's subnets, launch templates and tags before it is logged."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ _MOST_RESERVATIONS = 5  # Each is a template and a call of its own.
 
 
 class RequestPreparer:
+    """Completes a request, so that repeating it later makes the same calls to EC2."""
+
     def __init__(
         self,
         owner: tags.Owner,
@@ -90,7 +92,7 @@ class RequestPreparer:
 
 
 def _reachable(request: LaunchRequest, subnets: dict[str, str]) -> LaunchRequest:
-    """The request, less the zones in which the class has no address left."""
+    """Removes from the request the zones in which the class has no free IP address."""
     narrowed = (
         replace(each, zones=tuple(zone for zone in each.zones if zone in subnets))
         for each in request.choices
@@ -117,7 +119,7 @@ def _variants(request: LaunchRequest, offered: Offered) -> Iterator[tuple[Choice
 def _within_limits(
     options: Iterator[tuple[Choice, Variant]],
 ) -> tuple[tuple[Choice, ...], dict[Variant, list[str]]]:
-    """The best choices that EC2 takes in one call for each attempt, and their templates' types."""
+    """Returns the best choices that fit `CreateFleet`'s limits, and each template's types."""
     choices: list[Choice] = []
     variants: dict[Variant, list[str]] = {}
     overrides: Counter[tuple[str, str | None]] = Counter()

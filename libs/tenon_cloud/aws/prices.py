@@ -20,7 +20,7 @@ _FAMILIES = (
 
 
 async def on_demand_prices(api: Api) -> dict[str, float]:
-    """By instance type."""
+    """Returns the on-demand price of each instance type."""
     prices = {}
     currency = "CNY" if api.region.startswith("cn-") else "USD"
     for family in _FAMILIES:
@@ -37,14 +37,14 @@ async def on_demand_prices(api: Api) -> dict[str, float]:
 
 
 def _hourly(product: Json, currency: str) -> float:
-    """Zero if it has no price, as a type that is announced but not yet sold has not."""
+    """Returns the product's hourly price, or zero for a type that is not yet on sale."""
     terms = product.get("terms", {}).get("OnDemand", {}).values()
     rates = (rate for term in terms for rate in term["priceDimensions"].values())
     return max((float(rate["pricePerUnit"].get(currency, 0)) for rate in rates), default=0.0)
 
 
 async def spot_prices(api: Api) -> dict[tuple[str, str], float]:
-    """By instance type and zone. A history that starts now holds each market's current price."""
+    """Returns the current spot price by instance type and zone, from a history that starts now."""
     history = await api.all(
         "ec2:DescribeSpotPriceHistory",
         "SpotPriceHistory",

@@ -15,7 +15,7 @@ def profile_name(owner: Owner, region: str, node_class: NodeClass) -> str:
 
 
 async def ensure_profile(api: Api, owner: Owner, node_class: NodeClass) -> str:
-    """Each step may be repeated, or raced by another replica."""
+    """Creates the profile if need be, and returns its name. It is safe to repeat or to race."""
     name = profile_name(owner, api.region, node_class)
     if api.read_only:
         return name

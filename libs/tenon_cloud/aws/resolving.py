@@ -26,7 +26,7 @@ _VALID = "ValidationSucceeded"
 async def resolve(
     api: Api, owner: tags.Owner, node_class: NodeClass, last: ClassStatus | None
 ) -> ClassStatus:
-    """`last` is the status of the same class, if it was ready."""
+    """Looks up what the class selects. `last` is its previous status, if that was ready."""
     if problems := list(refusals(node_class)):
         return ClassStatus(conditions=(Condition(_VALID, False, "Invalid", "; ".join(problems)),))
     terms, known, now = node_class.selectors, last or ClassStatus(), time()
@@ -59,7 +59,7 @@ async def resolve(
 
 
 def refusals(node_class: NodeClass) -> Iterator[str]:
-    """What keeps the class from launching, whatever the account holds."""
+    """Yields the problems in the class's spec that prevent launches in any account."""
     terms, launch = node_class.selectors, node_class.launch
     if node_class == NodeClass(node_class.name):
         yield f"there is no EC2NodeClass {node_class.name}, or it is empty"
@@ -86,6 +86,8 @@ def refusals(node_class: NodeClass) -> Iterator[str]:
 
 
 class _Lookups:
+    """Runs AWS look-ups, and collects a status condition for each and warnings for failures."""
+
     _REQUIRED = (
         ("SubnetsReady", "SubnetsNotFound", "subnetSelectorTerms"),
         ("SecurityGroupsReady", "SecurityGroupsNotFound", "securityGroupSelectorTerms"),

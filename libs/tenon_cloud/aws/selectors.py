@@ -8,7 +8,7 @@ from tenon_model.node_class import NodeClass, Reservation, Term
 
 CAPACITY_BLOCK = "capacity-block"
 
-# EC2 starts to end a capacity block's instances 30 minutes before the block ends.
+# EC2 starts to terminate a capacity block's instances 30 minutes before the block ends.
 _BLOCK_NOTICE_SECONDS = 40 * 60
 
 
@@ -45,7 +45,7 @@ async def select_security_groups(api: Api, terms: Sequence[Term]) -> tuple[Secur
 async def select_reservations(
     api: Api, node_class: NodeClass, now: float
 ) -> tuple[Reservation, ...]:
-    """The active ones that the class's nodes can run in."""
+    """Returns the selected reservations that are active and suit the class's platform."""
     platform = "Windows" if node_class.ami_family.startswith("Windows") else "Linux/UNIX"
     found = {}
     for term in node_class.selectors.reservations:

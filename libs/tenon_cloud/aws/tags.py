@@ -1,4 +1,7 @@
-"""The tags that say whose a resource is. Karpenter's IAM conditions depend on its own."""
+"""The tags that mark who owns an AWS resource.
+
+They include Karpenter's tags, on which the conditions of its IAM policy depend.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,15 +16,18 @@ TENON_CLUSTER = "tenon.sh/cluster"
 CLASS_HASH = labels.CLASS_HASH
 RESERVATION = "tenon.sh/capacity-reservation"
 
-MOST_OF_A_CLASS = 41  # EC2 allows 50, and an instance has up to 9 more.
+MOST_OF_A_CLASS = 41  # EC2 allows 50 tags, and up to 9 are not the node class's.
 
 
 class Owner(NamedTuple):
+    """The cluster that an AWS resource belongs to."""
+
     cluster_name: str  # EKS's name for the cluster.
-    cluster: str  # Tenon's. Several may share one EKS cluster.
+    cluster: str  # Tenon's name for the cluster. Several may share one EKS cluster.
 
     @property
     def owned(self) -> str:
+        """The key of the tag that marks a resource as the EKS cluster's."""
         return f"kubernetes.io/cluster/{self.cluster_name}"
 
     def class_tags(self, node_class: NodeClass) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The content of a launch template: all that an instance gets but its type and its subnet."""
+"""Builds a launch template's content: all of an instance's settings but its type and subnet."""
 
 from base64 import b64encode
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from tenon_model.quantity import GIBIBYTE
 from tenon_model.taint import NO_EXECUTE, Taint
 
 _UNREGISTERED = Taint(labels.UNREGISTERED_TAINT, NO_EXECUTE)
-# EC2 picks the machine, so a template cannot know these. They are added as the node registers.
+# EC2 picks the offering, so a template cannot know these. They are added as the node registers.
 _UNKNOWN_YET = (labels.WELL_KNOWN - {labels.POOL}) | labels.ALIASES.keys() | {labels.HOSTNAME}
 _BOTTLEROCKET_SYSTEM_GIB = 4
 
@@ -40,12 +40,12 @@ def template_data(
     status: ClassStatus,
     variant: Variant,
 ) -> Json:
-    """Raises `BadUserData`."""
+    """Builds the `LaunchTemplateData` of one variant. Raises `BadUserData`."""
     launch, metadata = node_class.launch, node_class.launch.metadata_options
     known = {key: value for key, value in request.labels.items() if key not in _UNKNOWN_YET}
     known[labels.CAPACITY_TYPE] = variant.capacity_type
-    # The kubelet brings the taints, unless a flag of the user's overrides them. Were they added
-    # again at registration, a startup taint that its agent had already taken off would stay.
+    # The kubelet registers with the taints, unless the user's flag overrides them. Adding them
+    # again at registration could restore a startup taint that its agent had already removed.
     if "register-with-taints" not in launch.user_data:
         known[labels.NO_TAINT_SYNC] = "true"
     taints = tuple(sorted({*request.taints, _UNREGISTERED}))
@@ -123,7 +123,8 @@ def _interfaces(node_class: NodeClass, status: ClassStatus, efas: int) -> list[J
 def _reservation(variant: Variant) -> Json | None:
     if variant.capacity_type == labels.SPOT:
         return None
-    if variant.reservation_id is None:  # An open reservation is not the class's to use up.
+    # Do not use up an open reservation that the class did not select.
+    if variant.reservation_id is None:
         return {"CapacityReservationPreference": "none"}
     target = {"CapacityReservationTarget": {"CapacityReservationId": variant.reservation_id}}
     only = {"CapacityReservationPreference": "capacity-reservations-only"}

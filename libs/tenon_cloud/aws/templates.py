@@ -1,4 +1,4 @@
-"""Launch templates, named by their content. One that no launch has used for a while is deleted."""
+"""Creates and deletes EC2 launch templates."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from tenon_cloud.aws.api import Api, AwsError, Json, filters
 
 PREFIX = "tenon.sh/"
 IDLE_SECONDS = 600.0
-_PROPAGATION_SECONDS = 30.0  # For so long, EC2 may not know a template that it has just created.
+_PROPAGATION_SECONDS = 30.0  # How long EC2 may take to recognise a new template.
 
 _log = structlog.get_logger()
 
@@ -23,6 +23,10 @@ def is_missing_template(code: str) -> bool:
 
 
 class Templates:
+    """The cluster's launch templates. Each is named by a hash of its content, and deleted when
+    idle.
+    """
+
     def __init__(self, api: Api, owner: tags.Owner, clock: Callable[[], float] = monotonic) -> None:
         self._api = api
         self._owner = owner
@@ -32,7 +36,7 @@ class Templates:
         self._changing = asyncio.Lock()
 
     async def ensure(self, data: Json, owned_by: Mapping[str, str]) -> str:
-        """The name of a template with this content."""
+        """Returns the name of a template with this content, creating it if need be."""
         name = PREFIX + sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
         self.touch([name])
         if name not in self._created:
@@ -43,6 +47,7 @@ class Templates:
         return name
 
     def touch(self, names: Iterable[str]) -> None:
+        """Marks the templates as just used."""
         self._used.update(dict.fromkeys(names, self._clock()))
 
     def may_be_propagating(self, names: Iterable[str]) -> bool:
@@ -50,12 +55,14 @@ class Templates:
         return any(self._created.get(name, since) > since for name in names)
 
     def forget(self, names: Iterable[str]) -> None:
-        """One of these is gone, so each is created again before its next use."""
+        """Stops assuming that the templates exist, so that each is created again before its next
+        use.
+        """
         for name in names:
             self._created.pop(name, None)
 
     async def clean(self) -> None:
-        """A template of an earlier leader counts as used when it is first seen."""
+        """Deletes idle templates. An earlier leader's count as used when first seen."""
         owner = self._owner
         mine = {f"tag:{owner.owned}": "owned", f"tag:{tags.TENON_CLUSTER}": owner.cluster}
         listed = await self._api.all(

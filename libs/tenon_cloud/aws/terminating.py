@@ -1,4 +1,4 @@
-"""Terminates instances in batches, where one that EC2 refuses to end holds up no other."""
+"""Terminates EC2 instances in batches. One that EC2 refuses does not block the others."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _MOST_TERMINATED = 500
 
 
 class Terminator:
-    """Callers that come while a call is under way share the next one."""
+    """Batches terminations: callers that arrive during one call to EC2 share the next."""
 
     def __init__(self, api: Api, owner: tags.Owner) -> None:
         self._api = api
@@ -33,7 +33,7 @@ class Terminator:
                 raise TerminationRefused(causes)
 
     async def _terminate(self, ids: Sequence[str]) -> dict[str, AwsError]:
-        """Returns those that EC2 will not terminate."""
+        """Returns the error for each instance that EC2 refuses, halving the batch to find them."""
         try:
             await self._api.call("ec2:TerminateInstances", InstanceIds=list(ids))
         except AwsError as error:

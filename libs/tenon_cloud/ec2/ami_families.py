@@ -6,12 +6,15 @@ from tenon_model.node_class import AmiFamily
 
 
 class ImageTraits(Struct, frozen=True):
+    """The defaults of an AMI family that affect a node's capacity."""
+
     data_device: str | None = "/dev/xvda"  # Holds the kubelet's folder. None if unknown.
     data_gib: int = 20  # Its size when the node class gives none.
     volumes: int = 1  # EBS volumes that a node boots with when the node class lists none.
     fixed_pods: int | None = None  # None means as many as the network interfaces can address.
     honours_pods_per_core: bool = True
-    reserves_by_max_pods: bool = False  # Otherwise by the interfaces, whatever `maxPods` says.
+    # Whether kube-reserved memory follows `maxPods`, and not the network interfaces' limit.
+    reserves_by_max_pods: bool = False
     windows_build: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""What a node of one instance type and node class has, and how much of it pods may use."""
+"""Computes a node's capacity and allocatable resources from its instance type and node class."""
 
 import math
 
@@ -40,7 +40,7 @@ def capacity_of(spec: InstanceSpec, node_class: NodeClass) -> Resources:
 
 
 def allocatable_of(spec: InstanceSpec, node_class: NodeClass, capacity: Resources) -> Resources:
-    """Capacity less the reservations and the hard eviction thresholds. Soft ones take nothing."""
+    """Subtracts kube-reserved, system-reserved and the hard eviction thresholds from capacity."""
     kubelet = node_class.kubelet
     withheld = _default_kube_reserved(spec, node_class) | kubelet.kube_reserved
     add_to(withheld, kubelet.system_reserved)
@@ -50,7 +50,7 @@ def allocatable_of(spec: InstanceSpec, node_class: NodeClass, capacity: Resource
 
 
 def attach_limits_of(spec: InstanceSpec, node_class: NodeClass) -> dict[str, int]:
-    """The attachments left for pods' volumes once the node's own disks have theirs."""
+    """Returns how many EBS volumes pods can attach, beyond the node's own disks."""
     if not spec.ebs_attachments:
         return {}
     own = max(len(node_class.block_devices), TRAITS[node_class.ami_family].volumes)

@@ -1,4 +1,4 @@
-"""What one region sells, and the catalog that a node class makes of it."""
+"""What one EC2 region offers, and the catalog that follows from it for a node class."""
 
 from collections import defaultdict
 
@@ -14,6 +14,8 @@ from tenon_model.node_class import NodeClass, Reservation
 
 
 class RegionOfferings(Struct, frozen=True):
+    """A region's instance types, zones and prices, independent of any node class."""
+
     region: str
     zones: tuple[Zone, ...]
     default_zones: tuple[str, ...]  # For a node class whose subnets are not known.
@@ -24,7 +26,7 @@ class RegionOfferings(Struct, frozen=True):
 
 
 def catalog_for(region: RegionOfferings, node_class: NodeClass) -> Catalog:
-    """The types that the class can launch in its zones, sized by its image, kubelet and disks."""
+    """Returns the types that the class can launch in its zones, sized by its kubelet and disks."""
     open_zones = {zone.name for zone in node_class.zones} or set(region.default_zones)
     # With no subnets to go by, a reservation is taken to be in a zone that the class can reach.
     reservations = [
@@ -51,7 +53,7 @@ def _can_launch(node_class: NodeClass, spec: InstanceSpec) -> bool:
 
 
 def _zones(names: set[str], region: RegionOfferings, node_class: NodeClass) -> tuple[Zone, ...]:
-    # Each account maps names to IDs in its own way, so the class's subnets have the last word.
+    # Each account maps zone names to IDs differently, so the class's subnets take precedence.
     ids = {zone.name: zone.id for zone in (*region.zones, *node_class.zones) if zone.id}
     return tuple(Zone(name, ids.get(name)) for name in sorted(names))
 

@@ -21,12 +21,16 @@ class UnknownRegion(ValueError):
 
 
 class Listing(Struct, frozen=True, gc=False):
+    """One instance type in a snapshot file."""
+
     spec: InstanceSpec
     price: float  # On-demand Linux, in dollars an hour.
     zones: str  # The last letter of each zone that offers the type.
 
 
 class RegionFile(Struct, frozen=True):
+    """The content of a snapshot file in `regions/`."""
+
     region: str
     sources: str
     prices_dated: str
@@ -36,7 +40,7 @@ class RegionFile(Struct, frozen=True):
 
 
 def bundled_catalog(node_class: NodeClass, region: str = "us-east-1") -> Catalog:
-    """What the snapshot offers the class. Classes that size nodes alike share one catalog."""
+    """Returns the class's catalog from the snapshot. Classes that size nodes alike share one."""
     unsized = {"name": "", "selectors": Selectors(), "launch": LaunchSettings()}
     settings = msgspec.structs.replace(node_class, **unsized)
     return _catalog(msgspec.json.encode(settings, order="deterministic"), region)

@@ -1,4 +1,4 @@
-"""What EC2 says of an instance type, before any node class has a say."""
+"""The hardware of EC2 instance types, as DescribeInstanceTypes reports it."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 
 
 class Device(Struct, frozen=True, gc=False, omit_defaults=True):
-    """The GPUs or accelerators of a type. EC2 fits one model to each."""
+    """An instance type's GPUs or accelerators, which are all of one model."""
 
     name: str
     maker: str
@@ -20,6 +20,8 @@ class Device(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class InstanceSpec(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One instance type's hardware, independent of any node class."""
+
     name: str
     vcpus: int
     memory_mib: int
@@ -43,7 +45,7 @@ class InstanceSpec(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
-    """One item of a DescribeInstanceTypes answer, or None if no node image runs on it."""
+    """Parses one item of DescribeInstanceTypes. Returns None for an unsupported architecture."""
     processor, network = description["ProcessorInfo"], description["NetworkInfo"]
     supported = processor["SupportedArchitectures"]
     arch = next((ARCHITECTURES[name] for name in supported if name in ARCHITECTURES), None)

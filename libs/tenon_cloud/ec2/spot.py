@@ -17,5 +17,5 @@ def estimate_spot_price(spec: InstanceSpec, zone: str, on_demand: float) -> floa
 
 
 def _jitter(key: str) -> float:
-    """A fixed number from -1 to 1."""
+    """Returns a number from -1 to 1 that depends only on the key."""
     return crc32(key.encode()) / 2**31 - 1

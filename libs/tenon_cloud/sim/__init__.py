@@ -1,1 +1,1 @@
-"""A cloud that sells a catalog's machines for nothing, and keeps honest books."""
+"""The simulated cloud, which launches imaginary instances from a catalog and can inject faults."""

@@ -1,4 +1,4 @@
-"""The simulated cloud: launch tokens, fallback, reservations and boot time, with no machines."""
+"""The simulated cloud. It models launch tokens, fallback, reservations and boot time."""
 
 import asyncio
 import secrets
@@ -50,6 +50,8 @@ _WARNING = "the simulated cloud is taking its instance back"
 
 
 class SimulatedCloud:
+    """Implements `Cloud` with a fixed catalog for each node class."""
+
     refresh_seconds: float | None = None
 
     def __init__(
@@ -91,6 +93,8 @@ class SimulatedCloud:
 
 
 class SimulatedFleet:
+    """Implements `Fleet` by writing records to the `sim` log."""
+
     poll_seconds = 0.05
     listing_lag = 0.0
 
@@ -101,7 +105,7 @@ class SimulatedFleet:
         self._writer = writer
         self._offerings = offerings
         self._boot_seconds = boot_seconds
-        self._unwritten: dict[str, Started] = {}  # By token: decided, but not yet in the books.
+        self._unwritten: dict[str, Started] = {}  # Launches not yet in the log, by token.
         self._acknowledged: set[str] = set()
         self._has_new_fault = asyncio.Event()
 
@@ -116,7 +120,7 @@ class SimulatedFleet:
         self._raise_if_throttled()
         sold_out: list[Market] = []
         if request.token in self._state.by_token or request.token in self._unwritten:
-            await self._writer.append(())  # It is in the books once a later write is.
+            await self._writer.append(())  # Waits for the earlier write of this token.
         else:
             started = self._unwritten[request.token] = self._choose(request, sold_out)
             await self._writer.append([started])
@@ -187,13 +191,13 @@ class SimulatedFleet:
         return self.live_instances(ids)
 
     def live_instances(self, ids: Sequence[str] | None = None) -> list[Instance]:
-        """The live instances, as their own kubelets know them with no call to the cloud."""
+        """Lists the live instances for the simulated kubelets, which throttling does not affect."""
         live, now = self._state.live, time()
         wanted = live if ids is None else ids
         return [self._state.instance(live[each], now) for each in wanted if each in live]
 
     async def restore(self, instances: Sequence[Instance]) -> None:
-        """Enters running instances that the books have never heard of."""
+        """Records as running any of these instances that the log does not know."""
         known = self._state.live.keys() | self._state.terminated.keys()
         if lost := [Started(each.id, each, 0.0) for each in instances if each.id not in known]:
             await self._writer.append(lost)
@@ -204,7 +208,10 @@ class SimulatedFleet:
         self._raise_if_muted()
 
     async def notices(self) -> list[Notice]:
-        """Instances whose time is up are taken back here, as the launcher always listens."""
+        """Returns new interruption warnings, and terminates instances whose warning has run out.
+
+        No timer is needed for that, because the launcher calls this method continuously.
+        """
         self._has_new_fault.clear()
         warned, now = self._state.warned, time()
         if due := [each for each, at in warned.items() if at <= now]:
@@ -225,7 +232,7 @@ class SimulatedFleet:
         await request.respond(refusal.encode())
 
     async def inject(self, fault: Fault) -> str:
-        """Returns why it cannot be done, or nothing."""
+        """Injects a fault. Returns why that is impossible, or "" on success."""
         now = time()
         entry: Entry
         if isinstance(fault, NoCapacityFault):

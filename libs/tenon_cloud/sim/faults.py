@@ -1,4 +1,4 @@
-"""Faults that the simulated cloud can be asked to rehearse, as `POST sim/faults` spells them."""
+"""The faults that can be injected into the simulated cloud: the bodies of `POST sim/faults`."""
 
 from typing import Annotated
 

@@ -1,8 +1,4 @@
-"""Stands in for the kubelets of simulated instances, on a real API server.
-
-It registers their Nodes and keeps them Ready; `kubelet_pods` runs their pods. It touches no Node
-whose provider ID is not that of a simulated instance.
-"""
+"""Simulates the kubelets of simulated instances, against a real API server."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable
@@ -51,6 +47,11 @@ async def fleet_with_kubelets(
 
 
 class Kubelets:
+    """Registers a Node for each simulated instance, renews its lease and reports its health.
+
+    `PodRunner` runs the Nodes' pods. A Node that has no simulated instance is never touched.
+    """
+
     def __init__(
         self, client: Client, fleet: SimulatedFleet, launched: Instances, inventory: Inventory
     ) -> None:
@@ -63,7 +64,7 @@ class Kubelets:
         self._pods = PodRunner(client, self._working_node)
 
     async def recover(self) -> None:
-        """Books that were lost with NATS are made again from the cluster's NodeClaims."""
+        """Restores instances from the cluster's NodeClaims, in case the NATS data was lost."""
         claims = self._inventory.claims.values()
         await self._fleet.restore(list(filter(None, map(_instance_of, claims))))
 
@@ -142,7 +143,7 @@ class Kubelets:
 
 
 async def _run_steps(steps: Iterable[Awaitable[None]]) -> None:
-    """A step that fails is due again in the next round."""
+    """Runs the steps concurrently. One that fails is tried again in the next round."""
     concurrency = asyncio.Semaphore(_AT_ONCE)
 
     async def take(step: Awaitable[None]) -> None:

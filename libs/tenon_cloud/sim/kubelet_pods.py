@@ -1,4 +1,4 @@
-"""What a kubelet does with the pods that are bound to its node, short of running anything."""
+"""Simulates what a kubelet does with the pods that are bound to its node."""
 
 import asyncio
 from collections import defaultdict
@@ -26,6 +26,8 @@ _log = structlog.get_logger()
 
 
 class PodRunner:
+    """Admits bound pods, marks them Running and Ready, and completes their deletion."""
+
     def __init__(self, client: Client, working_node: Callable[[str], Node | None]) -> None:
         self._client = client
         self._working_node = working_node
@@ -55,7 +57,7 @@ class PodRunner:
                 self._any.set()
 
     def resync(self, node: str) -> None:
-        """The node's kubelet is back, and reports on all its pods."""
+        """Reports the status of all the node's pods again, as a restarted kubelet does."""
         self._due |= self._on.get(node, {})
         self._resyncing |= self._on.get(node, {}).keys()
         self._any.set()
@@ -93,7 +95,7 @@ class PodRunner:
             self._any.set()
 
     def _admit(self, pod: Pod, node: Node) -> Json:
-        """The pod's status. A kubelet fails a pod that its node has no room for."""
+        """Returns the pod's status: Running, or Failed if its node has no room for it."""
         admitted, needs = self._admitted[node.key], _needs(pod)
         if pod.metadata.uid not in admitted:
             free = parse_resources(node.status.allocatable)

@@ -1,6 +1,7 @@
-"""The simulator's own record of its instances. It outlives a crash of Tenon, as a cloud does.
+"""The simulated cloud's own record of its instances and injected faults.
 
-It is kept in a log like Tenon's own, which no decision reads.
+It is stored in a log of its own, so it survives a crash of Tenon, as a real cloud would. No
+decision of Tenon's reads it. The names of the record classes are their stored tags.
 """
 
 from collections import Counter
@@ -15,17 +16,21 @@ TERMINATED_KEPT = 50_000
 
 
 class Started(Record, frozen=True):
+    """An instance was launched for a request's token."""
+
     token: str
     instance: Instance
-    running_at: float | None  # None if it never will be.
+    running_at: float | None  # When it finishes booting, or None if it never does.
 
 
 class Stopped(Record, frozen=True):
+    """These instances were terminated."""
+
     ids: list[str]
 
 
 class Shortage(Record, frozen=True):
-    """For a time, no capacity in any market that matches all of the fields that are set."""
+    """Until `until`, there is no capacity in any market that matches the fields that are set."""
 
     since: float
     until: float
@@ -39,30 +44,32 @@ class Shortage(Record, frozen=True):
 
 
 class Warned(Record, frozen=True):
-    """The instance is to be taken back."""
+    """The instance has a spot interruption warning, and will be terminated at the time `at`."""
 
     id: str
     at: float
 
 
 class Impaired(Record, frozen=True):
+    """The instance is unhealthy."""
+
     id: str
 
 
 class Duds(Record, frozen=True):
-    """So many of the next instances never finish starting."""
+    """The next `count` instances never finish booting."""
 
     count: int
 
 
 class Throttled(Record, frozen=True):
-    """Until then, calls are turned down, and have no effect."""
+    """Until `until`, calls are rejected and have no effect."""
 
     until: float
 
 
 class Muted(Record, frozen=True):
-    """Until then, launches and terminations take effect, and their answers are lost."""
+    """Until `until`, launches and terminations take effect, but their responses are lost."""
 
     until: float
 
@@ -71,6 +78,8 @@ Entry = Started | Stopped | Shortage | Warned | Impaired | Duds | Throttled | Mu
 
 
 class SimState(Slice[Entry]):
+    """The simulated cloud's current state, folded from the `sim` log."""
+
     log = "sim"
     record_type = Entry
 
@@ -134,7 +143,7 @@ class SimState(Slice[Entry]):
         )
 
     def instance(self, started: Started, now: float) -> Instance:
-        """The instance in the state that it has reached."""
+        """Returns the instance in the state that it has reached at `now`."""
         if started.instance.id not in self.live:
             return replace(started.instance, state="terminated")
         is_running = started.running_at is not None and now >= started.running_at

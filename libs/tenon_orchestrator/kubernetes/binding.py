@@ -1,8 +1,8 @@
-"""Gets pods onto the nodes that were planned for them.
+"""Binds pods to the nodes that were planned for them.
 
-kube-scheduler spreads pods where a plan packs them, and a pod that lands elsewhere takes another's
-room. So Tenon binds the pods of a node that it holds, and where kube-scheduler is to bind a pod,
-tells it which node to try first.
+kube-scheduler spreads pods where a plan packs them, and a pod that lands elsewhere takes another
+pod's room. So Tenon itself binds the pods of a held node (see `holds`). For a pod that
+kube-scheduler must bind, Tenon nominates the planned node.
 """
 
 import asyncio
@@ -24,13 +24,15 @@ from tenon_state.view import View
 _AT_ONCE = 16
 
 CheckBindings = Callable[[Sequence[PodEntry], Collection[str]], Awaitable[dict[str, str]]]
-"""Why each of some pods cannot be bound in that order, given the pods bound a moment ago."""
+"""Given pods to bind in order and those just bound, returns why each refused pod does not fit."""
 
 _OUTCOMES = Counter("tenon_bindings", "Planned pods on held nodes, by outcome.", ["outcome"])
 _log = structlog.get_logger()
 
 
 class Bindings:
+    """Binds planned pods on held nodes, and leaves to kube-scheduler those that it cannot bind."""
+
     def __init__(
         self, client: Client, view: View, inventory: Inventory, check: CheckBindings | None
     ) -> None:
@@ -40,7 +42,7 @@ class Bindings:
         self._view = view
         self._inventory = inventory
         self._check = check
-        # Placements that are still `Planned` in the view, and that need nothing more from here.
+        # Pods that are dealt with but that the view still shows as `Planned`, with their revisions.
         self._bound: dict[str, int] = {}
         self._left_to_scheduler: dict[str, int] = {}
         self._concurrency = asyncio.Semaphore(_AT_ONCE)
@@ -62,21 +64,25 @@ class Bindings:
 
     @property
     def progress(self) -> tuple[int, int]:
-        """Changes when a pod is bound or left to the scheduler, which the view hears of later."""
+        """A cache key that changes as soon as a pod is bound or left to kube-scheduler."""
         return len(self._bound), len(self._left_to_scheduler)
 
     async def nominate(self, name: str, node: Node) -> None:
-        """kube-scheduler tries a pod's nominated node first, and keeps its room there for it."""
+        """Sets `nominatedNodeName` on the node's unbound pods.
+
+        kube-scheduler tries a pod's nominated node first, and reserves room for the pod there.
+        """
 
         async def nominate(entry: PodEntry) -> None:
             patch = {"metadata": {"uid": entry.uid}, "status": {"nominatedNodeName": node.key}}
             async with self._concurrency:
-                with suppress(ApiError):  # It has been bound or deleted; and this is only a hint.
+                with suppress(ApiError):  # The pod is bound or deleted, and this is only a hint.
                     await self._client.patch(PODS.path(entry.pod, "status"), patch)
 
         await asyncio.gather(*map(nominate, self.unbound(name)))
 
     def unbound(self, name: str) -> list[PodEntry]:
+        """Returns the pods that are planned onto the claim's node and not yet bound."""
         return [
             entry
             for pod, entry in self._view.plans.pods_on.get(name, {}).items()
@@ -84,6 +90,7 @@ class Bindings:
         ]
 
     def will_bind(self, entry: PodEntry) -> bool:
+        """Whether Tenon, and not kube-scheduler, still has to bind the pod."""
         shape = self._view.objects.shapes.get(entry.shape)
         is_done = entry.revision in (
             self._bound.get(entry.pod),
@@ -98,10 +105,10 @@ class Bindings:
     async def _bind_in_order(self, group: list[PodEntry]) -> None:
         for entry in group:
             if not await self._bind(entry):
-                return  # What follows may count on it, and is judged anew next time.
+                return  # Later pods may depend on this one, so they are checked again.
 
     async def _bind(self, entry: PodEntry) -> bool:
-        """False if the pod may now be anywhere but where it was planned."""
+        """Binds one pod, and returns whether it is certainly on its planned node."""
         async with self._concurrency:
             node = self._open_to_binding(entry.node)
             if node is None or self._view.plans.pods.get(entry.pod) != entry:

@@ -1,6 +1,7 @@
-"""Splits a plan's order into lanes that can be bound side by side.
+"""Splits pods into groups that can be bound concurrently.
 
-Order matters only between two pods of which one's affinity or spread may count the other.
+The order of two bindings matters only if one pod's affinity or topology spread may select the
+other.
 """
 
 from collections import defaultdict
@@ -14,13 +15,13 @@ from tenon_state.plans import PodEntry
 def independent_groups(
     pods: Sequence[PodEntry], shapes: Mapping[str, PodShape]
 ) -> list[list[PodEntry]]:
-    """Each lane keeps the order that the pods are given in."""
+    """Returns groups with no such rule between them. Each keeps its pods in the order given."""
     present = {each.shape: shapes[each.shape] for each in pods if each.shape in shapes}
     counting: SelectorIndex[str] = SelectorIndex()
     for key, shape in present.items():
         for counted in shape.rules.counted_pods:
             counting.add(counted, key)
-    parents: dict[str, str] = {}  # A forest over the shapes that have a part in some order.
+    parents: dict[str, str] = {}  # Union-find over the shapes whose order matters.
 
     def root_of(key: str) -> str:
         while parents.setdefault(key, key) != key:

@@ -1,4 +1,4 @@
-"""What a NodeClaim should say at each stage. Each patch is None if there is nothing to change."""
+"""Builds a NodeClaim, and the patches that keep it current. None means nothing to change."""
 
 from msgspec.structs import replace
 
@@ -32,7 +32,7 @@ _REQUIREMENT_KEYS = (
 
 
 def claim_object(claim: NodeClaim, pool: karpenter.NodePool) -> Json:
-    """Before the launch, so it has no label that depends on which option is launched."""
+    """Builds the NodeClaim to create before the launch, without offering-specific labels."""
     template = pool.spec.template.spec
     own = {
         key: value
@@ -80,13 +80,13 @@ def _requirements(claim: NodeClaim) -> list[Expression]:
 
 
 def _without_join_labels(node_labels: Labels) -> Labels:
-    """Less the labels that a node gains as it joins."""
+    """Drops the labels that a node gains only as it joins the cluster."""
     gained = (labels.HOSTNAME, labels.REGISTERED, labels.INITIALIZED, *labels.ALIASES)
     return {key: value for key, value in node_labels.items() if key not in gained}
 
 
 def launched_patch(claim: Claim, launch: Launch, pool_hash: str | None) -> Json | None:
-    """The launched machine's labels, and the hashes that drift is judged by."""
+    """Adds the launched instance's labels, and the hashes by which drift is detected."""
     if launch.node is None:
         return None
     metadata = claim.metadata
@@ -107,7 +107,7 @@ def launched_patch(claim: Claim, launch: Launch, pool_hash: str | None) -> Json 
 
 
 def on_demand_labels(own: Labels, launch: Launch) -> Json:
-    """The labels to change once a node's reservation has ended and it runs on demand."""
+    """Returns the label changes for a node that runs on demand since its reservation ended."""
     sold_as = launch.node.labels.get(labels.CAPACITY_TYPE) if launch.node else None
     if (own.get(labels.CAPACITY_TYPE), sold_as) != (labels.RESERVED, labels.ON_DEMAND):
         return {}
@@ -115,7 +115,7 @@ def on_demand_labels(own: Labels, launch: Launch) -> Json:
 
 
 def disruption_conditions(view: View, entry: NodeEntry, now: float) -> WantedConditions:
-    """Whether disruption may consider the node. As in Karpenter, these are true or absent."""
+    """Returns `Drifted` and `Consolidatable`. As in Karpenter, each is either true or absent."""
     guards = Guards(view, now)
     drift = guards.drift(entry)
     is_consolidatable = entry.phase == "Ready" and now >= guards.consolidatable_at(entry)
@@ -128,6 +128,7 @@ def disruption_conditions(view: View, entry: NodeEntry, now: float) -> WantedCon
 def status_patch(
     claim: Claim, launch: Launch, node: Node | None, more: WantedConditions, now: float
 ) -> Json | None:
+    """Brings the claim's status up to date. `more` holds conditions besides the lifecycle's."""
     if launch.node is None:
         return None
     status: Json = {}
@@ -141,7 +142,7 @@ def status_patch(
         status["nodeName"] = node.key
     before = claim.status.conditions
     wanted = {**_lifecycle_conditions(claim, node), **more}
-    # A stage that has been reached stays so, whatever becomes of the node.
+    # A condition that has become true never turns false or unknown again.
     changes = {name: e for name, e in wanted.items() if e is None or not claim.has(name)}
     after = with_conditions(before, changes, claim.metadata.generation, now)
     if after != before:

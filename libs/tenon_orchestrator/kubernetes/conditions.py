@@ -1,4 +1,4 @@
-"""Turns verdicts into the `status.conditions` of a claim, a pool or a class."""
+"""Updates the `status.conditions` of a NodeClaim, a NodePool or an EC2NodeClass."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,19 +7,21 @@ from tenon_orchestrator.kubernetes.objects import Condition, timestamp_text
 
 
 class WantedCondition(NamedTuple):
+    """What a status condition should say, without its type and timestamps."""
+
     is_true: bool | None  # None is `Unknown`.
     reason: str = ""
     message: str = ""
 
 
 WantedConditions = Mapping[str, WantedCondition | None]
-"""By condition. None removes it."""
+"""Wanted conditions by type. None removes the condition."""
 
 
 def with_conditions(
     conditions: tuple[Condition, ...], wanted: WantedConditions, generation: int, now: float
 ) -> tuple[Condition, ...]:
-    """Other conditions stay, and so does the time of one whose status has not changed."""
+    """Merges `wanted` into `conditions`. A transition time changes only if the status does."""
     by_type = {each.type: each for each in conditions}
     for name, condition in wanted.items():
         if condition is None:

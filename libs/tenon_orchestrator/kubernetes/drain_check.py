@@ -1,4 +1,7 @@
-"""The last look at a drained node, which asks the API server and not Tenon's copy of it."""
+"""The final check that a drained node is safe to terminate.
+
+It lists pods from the API server, because Tenon's view may lag behind a late binding.
+"""
 
 import asyncio
 from time import monotonic, time
@@ -19,7 +22,7 @@ from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.objects import Node, Object
 from tenon_state.view import View
 
-_STUCK_SECONDS = 60.0  # Past the end of its grace period, after which a pod is not waited for.
+_STUCK_SECONDS = 60.0  # How long a pod is waited for after its grace period has ended.
 _DETACH_SECONDS = 300.0
 _POLL_SECONDS = 0.5
 _DISRUPTED = Taint(labels.DISRUPTED_TAINT, NO_SCHEDULE)
@@ -35,6 +38,8 @@ class _Attachment(Object, frozen=True):
 
 
 class DrainCheck:
+    """Waits for a node's pods to stop and for their volumes to detach."""
+
     def __init__(self, client: Client, view: View, inventory: Inventory) -> None:
         self._client = client
         self._view = view
@@ -49,7 +54,7 @@ class DrainCheck:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _is_drained(self, name: str) -> bool:
-        """Whether the pods have stopped, and their volumes are free to follow them."""
+        """Whether the pods have stopped, and their volumes have detached or taken too long."""
         self._emptied_at = {
             k: at for k, at in self._emptied_at.items() if k in self._view.plans.nodes
         }
@@ -63,7 +68,7 @@ class DrainCheck:
         return not self.attachments.trouble and node.key not in attached
 
     def _ready_node(self, name: str) -> Node | None:
-        """A kubelet that is not there stops no pod and unmounts nothing."""
+        """Returns the Node only if it is Ready, since a dead kubelet will never stop its pods."""
         node = self._inventory.node_of(name)
         return node if node and node.is_ready else None
 
@@ -89,6 +94,6 @@ def _is_awaited(pod: Pod, now: float) -> bool:
 
 
 def _would_return(pod: Pod) -> bool:
-    """A pod that tolerates the taint of a node that is leaving could land on it again."""
+    """Whether the pod tolerates the disruption taint, and so could land on the node again."""
     tolerations = (Toleration(e.key, e.operator, e.value, e.effect) for e in pod.spec.tolerations)
     return any(each.covers(_DISRUPTED) for each in tolerations)

@@ -1,4 +1,4 @@
-"""Kubernetes Events, for `kubectl describe`. They are a courtesy: a flood of them is dropped."""
+"""Writes Kubernetes Events, for `kubectl describe`."""
 
 import asyncio
 import secrets
@@ -20,6 +20,8 @@ _log = structlog.get_logger()
 
 
 class KubeEvent(NamedTuple):
+    """A Kubernetes Event that has yet to be written. `kind`, `key` and `uid` name its object."""
+
     kind: str
     key: str
     uid: str  # `kubectl describe` finds an object's events by it.
@@ -29,9 +31,11 @@ class KubeEvent(NamedTuple):
 
 
 class EventRecorder:
+    """Queues events and writes them at a limited rate. A full queue drops its oldest."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        # A plan for many pods must not push out what is said of nodes, so pods wait apart.
+        # Routine pod events have their own queue, so that a large plan cannot push out the others.
         self._of_pods: deque[KubeEvent] = deque(maxlen=_MOST_WAITING)
         self._of_others: deque[KubeEvent] = deque(maxlen=_MOST_WAITING)
         self._any = asyncio.Event()

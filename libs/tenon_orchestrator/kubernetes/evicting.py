@@ -1,4 +1,4 @@
-"""Takes pods off a draining node: by the Eviction API, or by deletion once its time is up."""
+"""Removes pods from a draining node: by the Eviction API, or by deletion at the deadline."""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _log = structlog.get_logger()
 
 
 class Evictions:
+    """Sends evictions and deletions to the API server, a limited number at a time."""
+
     def __init__(
         self, client: Client, view: View, inventory: Inventory, events: EventRecorder
     ) -> None:
@@ -34,7 +36,7 @@ class Evictions:
 
     async def _evict(self, entry: PodEntry) -> bool:
         if (node := self._inventory.node_of(entry.node)) and not node.is_disrupted:
-            return False  # Its successor could land on the same node.
+            return False  # Until the node is tainted, the pod's replacement could land on it.
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -52,7 +54,7 @@ class Evictions:
             if not isinstance(error, Throttled):
                 _log.warning("cannot evict", pod=entry.pod, error=str(error))
             return False
-        message = f"Tenon is giving up its node, {entry.node}"
+        message = f"Tenon is draining its node, {entry.node}"
         self._events.add(KubeEvent("Pod", entry.pod, entry.uid, "Evicted", message))
         return True
 

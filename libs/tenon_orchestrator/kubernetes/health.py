@@ -1,4 +1,4 @@
-"""Which conditions make a Node unhealthy, and how long each is put up with before a repair."""
+"""The Node conditions that count as unhealthy, and how long each is tolerated before repair."""
 
 from datetime import datetime
 
@@ -18,8 +18,11 @@ _TOLERATED_SECONDS = {
 }
 
 
-def ailment_of(node: Node, now: float) -> HealthProblem | None:
-    """The one that is due for repair first. A node that is still starting is not ailing yet."""
+def health_problem_of(node: Node, now: float) -> HealthProblem | None:
+    """Returns the node's problem that is due for repair first, if it has any.
+
+    A node that is still starting has a problem only once the toleration has run out.
+    """
     health_problems = [
         HealthProblem(f"its condition {each.type} is {each.status}", since + seconds)
         for each in node.status.conditions

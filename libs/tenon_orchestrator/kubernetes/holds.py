@@ -1,6 +1,8 @@
-"""When the cordon that a new node gets as it registers comes off, and taking it off.
+"""Decides when a held node is uncordoned, and uncordons it.
 
-While a node is held, kube-scheduler puts only daemons on it, so its room is kept for its plan.
+A new node is held: it is cordoned as it registers, and annotated to show that the cordon is
+Tenon's. kube-scheduler then puts only DaemonSet pods on it, which keeps its room for the pods that
+were planned for it.
 """
 
 import asyncio
@@ -26,11 +28,15 @@ _log = structlog.get_logger()
 
 
 class _UnboundPods(NamedTuple):
-    plans: set[int]  # By revision: those whose new nodes have pods that Tenon has yet to bind.
-    shapes: set[str]  # Of the unbound pods that Tenon will not bind.
+    """A summary of the cluster's pods that are not bound yet."""
+
+    plans: set[int]  # The revisions of the plans whose pods Tenon has yet to bind.
+    shapes: set[str]  # The shapes of the pods that wait for kube-scheduler.
 
 
 class Holds:
+    """Finds and releases the held nodes of a cluster."""
+
     def __init__(
         self, client: Client, view: View, inventory: Inventory, bindings: Bindings
     ) -> None:
@@ -41,7 +47,7 @@ class Holds:
         self._cached: tuple[tuple[int, ...], _UnboundPods] = ((), _UnboundPods(set(), set()))
 
     def is_over(self, name: str, node: Node, now: float) -> bool:
-        """Whether the claim's Node has the mark of a hold that has no more use."""
+        """Whether the claim's Node has a hold annotation that should now be released."""
         bindings = self._bindings
         if (since := node.held_since) is None:
             return False
@@ -53,13 +59,14 @@ class Holds:
         unbound = bindings.unbound(name)
         if any(map(bindings.will_bind, unbound)):
             return False
-        if unbound:  # They wait for the scheduler, which comes before waiting for any more.
+        if unbound:  # These pods need kube-scheduler, which cannot bind them to a cordoned node.
             return True
         pending = self._unbound_pods()
         if entry.claimed_at in pending.plans and now < entry.time + PLAN_PATIENCE_SECONDS:
             return False  # Its spare room would draw pods that are about to be bound elsewhere.
-        # It waits for the pods that a move will evict, unless one of them may need it to open:
-        # under a spread, the only place for such a pod can be another's slot.
+        # A replacement stays held for the pods that a move will evict, unless such a pod is already
+        # waiting for kube-scheduler: under a topology spread, the only place for that pod may be a
+        # slot on this node.
         expected = {each.shape.id for each in self._view.plans.slots.get(name, ())}
         return not expected or not expected.isdisjoint(pending.shapes)
 
@@ -79,13 +86,14 @@ class Holds:
         return self._cached[1]
 
     def marked(self) -> list[Node]:
+        """Returns the Nodes that have the hold annotation, whether or not they are cordoned."""
         return [each for each in self._inventory.nodes.values() if each.held_since is not None]
 
     async def release(self, node: Node) -> None:
         await self._client.amend(NODES.path(node.key), _NodeWithManagers, _release_patch)
 
     async def release_all(self) -> None:
-        """Before another controller takes over, which would not know to."""
+        """Releases every hold before Karpenter takes over, since it would leave them cordoned."""
         held = {each.key: each for each in self.marked()}
         for pause in _RELEASE_PAUSES:
             await asyncio.sleep(pause)
@@ -110,13 +118,13 @@ class _MetadataWithManagers(Metadata, frozen=True):
 
 
 class _NodeWithManagers(Node, frozen=True):
-    """A Node, with who last set each of its fields."""
+    """A Node with its `managedFields`, which say who last set each field."""
 
     metadata: _MetadataWithManagers
 
 
 def _release_patch(node: _NodeWithManagers) -> Json | None:
-    """Ends a hold. A cordon that somebody else has set since then stays."""
+    """Builds the patch that releases a hold. A cordon that somebody else has since set stays."""
     if labels.HOLD not in node.metadata.annotations:
         return None
     patch: Json = {"metadata": {"annotations": {labels.HOLD: None}}}
@@ -124,7 +132,8 @@ def _release_patch(node: _NodeWithManagers) -> Json | None:
         each.manager != FIELD_MANAGER and "f:unschedulable" in each.fields_v1.get("f:spec", ())
         for each in node.metadata.managed_fields
     ):
-        # The taint would follow a moment later, and pods that wait would be turned away by it.
+        # Kubernetes would remove the taint only a moment later, and pending pods would be rejected
+        # meanwhile.
         taints = [each for each in node.spec.taints if each.key != labels.UNSCHEDULABLE_TAINT]
         patch["spec"] = {"unschedulable": None, "taints": taints}
     return patch

@@ -1,4 +1,4 @@
-"""The Nodes and NodeClaims that the API server has, and which belong together."""
+"""The launcher's cache of the cluster's Nodes and NodeClaims."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,8 +13,11 @@ from tenon_orchestrator.kubernetes.objects import Claim, Node
 
 
 class Inventory:
+    """Watches Nodes and NodeClaims, and finds a Node by its claim, provider ID or instance."""
+
     def __init__(self, client: Client) -> None:
-        self.listeners: list[Callable[[str], None]] = []  # Hear the name of a claim that changed.
+        # Each is called with a claim's name when the claim or its Node changes.
+        self.listeners: list[Callable[[str], None]] = []
         self._claims = Watched(
             client, NODE_CLAIMS, msgspec.json.Decoder(Claim).decode, self._claim_changed
         )
@@ -43,7 +46,7 @@ class Inventory:
         return self.node_with(self._provider_ids.get(instance_id, "")) if instance_id else None
 
     def node_of(self, name: str) -> Node | None:
-        """The claim's Node, which may outlive it."""
+        """Returns the named claim's Node, even if the NodeClaim has been deleted."""
         claim = self.claims.get(name)
         provider_id = claim.status.provider_id if claim else ""
         return self.nodes.get(self._pairing.node_for(provider_id, name))

@@ -1,4 +1,4 @@
-"""Whether a Karpenter is running in the cluster. It and Tenon would both own every claim."""
+"""Detects a running Karpenter by its leader lease. Only one controller may own NodeClaims."""
 
 from datetime import datetime
 
@@ -22,6 +22,8 @@ class _LeaseSpec(Struct, frozen=True, rename="camel"):
 
 
 class Lease(Object, frozen=True):
+    """A leader-election Lease. One that was just released still counts as held."""
+
     spec: _LeaseSpec = _LeaseSpec()
 
     def is_held(self, now: float) -> bool:
@@ -33,7 +35,7 @@ class Lease(Object, frozen=True):
 
 
 def watch_leases(client: Client) -> Watched[Lease]:
-    """Karpenter's leader lease, in whichever namespace it is."""
+    """Watches for Karpenter's leader lease in every namespace."""
     return Watched(
         client,
         LEASES,

@@ -1,7 +1,7 @@
-"""Brings each launch's NodeClaim and Node in line with the view.
+"""The controller that keeps each launch's NodeClaim and Node in line with the view.
 
-A pass compares the cached objects with what they should be, and writes what differs to objects
-that it has read afresh. It keeps no memory, so it resumes after a crash at any point.
+A reconcile compares the cached objects with what they should be, and rereads an object before it
+patches it. No state is kept between reconciles, so a crash at any point is safe.
 """
 
 import asyncio
@@ -33,6 +33,8 @@ _log = structlog.get_logger()
 
 
 class ClaimLifecycle:
+    """A work queue of claims. It registers, initializes, taints and finally deletes their Nodes."""
+
     def __init__(
         self, client: Client, view: View, inventory: Inventory, bindings: Bindings, holds: Holds
     ) -> None:
@@ -104,7 +106,8 @@ class ClaimLifecycle:
             "status",
         )
         if not claim.is_deleting and (self._is_draining(name) or (node and node.is_deleting)):
-            # From here on the API server says that the node is to go, whatever becomes of NATS.
+            # The deletion records on the API server that the node must go, even if the NATS data is
+            # lost.
             await self._client.delete(NODE_CLAIMS.path(name), claim.metadata.uid)
 
     async def _update_node(self, claim: Claim, node: Node) -> Node | None:
@@ -113,7 +116,8 @@ class ClaimLifecycle:
         is_draining = claim.is_deleting or self._is_draining(name)
         is_leaving = is_draining or bool(entry and entry.move)
         if not bindings.holds_nodes and not node.is_initialized:
-            await bindings.nominate(name, node)  # At each change: a failed attempt clears it.
+            # Repeated, because kube-scheduler clears a nomination when an attempt fails.
+            await bindings.nominate(name, node)
         changes: list[Callable[[Node], Json | None]] = [
             partial(
                 node_patches.registration_patch,
@@ -137,7 +141,10 @@ class ClaimLifecycle:
         return entry is not None and entry.phase == "Draining"
 
     async def _remove(self, launch: Launch) -> None:
-        """The instance has ended. The claim goes last, as it is what leads to the Node."""
+        """Deletes the Node and then the NodeClaim of an instance that has been terminated.
+
+        The claim goes last because the Node is found through it.
+        """
         inventory = self._inventory
         # A kubelet may register in its instance's last moments, and be seen once the claim is gone.
         node = inventory.node_of(launch.claim) or inventory.node_on(launch.instance_id)
@@ -150,7 +157,7 @@ class ClaimLifecycle:
     async def _write(
         self, obj: T, change: Callable[[T], Json | None], subresource: str = ""
     ) -> T | None:
-        """The object as it is afterwards, or None if it is gone."""
+        """Applies the patch that `change` builds. Returns the new object, or None if it is gone."""
         if change(obj) is None:
             return obj
         resource = NODES if isinstance(obj, Node) else NODE_CLAIMS

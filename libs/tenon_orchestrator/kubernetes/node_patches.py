@@ -1,4 +1,4 @@
-"""What a Node should say at each stage. Each patch is None if there is nothing to change."""
+"""Builds the patches that register, initialize and taint a Node. None means nothing to change."""
 
 from tenon_kube.client import Json
 from tenon_model import labels
@@ -23,7 +23,11 @@ _BOOT_TAINTS = (
 
 
 def registration_patch(node: Node, claim: Claim, hold_from: float | None) -> Json | None:
-    """One patch, so that no pod can land between the end of `unregistered` and the hold."""
+    """Copies the claim's labels, annotations and taints to its Node, and holds it if asked to.
+
+    It is one patch, so that no pod can land between the removal of the `unregistered` taint and the
+    cordon.
+    """
     if node.is_registered:
         return None
     taints = {(e.key, e.effect): e for e in node.spec.taints if e.key != labels.UNREGISTERED_TAINT}
@@ -47,7 +51,7 @@ def registration_patch(node: Node, claim: Claim, hold_from: float | None) -> Jso
 
 
 def why_not_initialized(node: Node, claim: Claim) -> WantedCondition | None:
-    """Why a registered node cannot take its pods yet, if it cannot."""
+    """Returns why a registered node cannot take its pods yet, or None if it can."""
     if not node.is_ready:
         return WantedCondition(None, "NodeNotReady", "the node is not Ready")
     startup = {(each.key, each.effect) for each in claim.spec.startup_taints}
@@ -76,7 +80,7 @@ def initialization_patch(node: Node, claim: Claim) -> Json | None:
 
 
 def disruption_patch(node: Node, *, is_leaving: bool, is_draining: bool) -> Json | None:
-    """Keeps new pods off a node that is being given up, and traffic off one that is draining."""
+    """Taints a node that is being disrupted, and takes a draining one out of load balancers."""
     patch: Json = {}
     others = [each for each in node.spec.taints if each.key != labels.DISRUPTED_TAINT]
     if is_leaving != node.is_disrupted:

@@ -1,4 +1,7 @@
-"""Nodes, NodeClaims and pools as their controller sees them, finalizers and conditions included."""
+"""The API server's Nodes, NodeClaims and NodePools, with the fields that a controller needs.
+
+Unlike the types in `tenon_manifests`, these keep finalizers, owner references and whole conditions.
+"""
 
 from datetime import UTC, datetime
 
@@ -18,6 +21,8 @@ class _Part(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
 
 
 class Owner(_Part, frozen=True):
+    """An entry of `metadata.ownerReferences`."""
+
     api_version: str
     kind: str
     name: str
@@ -40,6 +45,8 @@ class Metadata(_Part, frozen=True):
 
 
 class Object(_Part, frozen=True):
+    """Any Kubernetes object, of which only the metadata is read."""
+
     metadata: Metadata
 
     @property
@@ -80,12 +87,14 @@ class NodeStatus(_Part, frozen=True):
 
 
 class Node(Object, frozen=True):
+    """A Kubernetes Node."""
+
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
 
     @property
     def claim(self) -> str:
-        """The NodeClaim that has registered it, if one has."""
+        """The name of the NodeClaim that owns the Node, or "" before registration."""
         return next((e.name for e in self.metadata.owner_references if e.kind == "NodeClaim"), "")
 
     @property
@@ -106,12 +115,12 @@ class Node(Object, frozen=True):
 
     @property
     def is_disrupted(self) -> bool:
-        """Whether it has the taint of a node that is being given up."""
+        """Whether the Node has the `karpenter.sh/disrupted` taint."""
         return any(each.key == labels.DISRUPTED_TAINT for each in self.spec.taints)
 
     @property
     def held_since(self) -> float | None:
-        """When Tenon's hold began, for as long as the node has its mark."""
+        """When Tenon's hold began, or None if the Node has no hold annotation."""
         if (mark := self.metadata.annotations.get(labels.HOLD)) is None:
             return None
         try:
@@ -141,15 +150,18 @@ class ClaimStatus(_Part, frozen=True):
 
 
 class Claim(Object, frozen=True):
+    """A Karpenter NodeClaim."""
+
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
 
     def has(self, condition: str) -> bool:
+        """Whether the status condition of this type is true."""
         return _is_true(self.status.conditions, condition)
 
 
 class StatusObject(Object, frozen=True):
-    """A NodePool or an EC2NodeClass, whose whole status is Tenon's to write."""
+    """A NodePool or an EC2NodeClass, of which Tenon writes only the status."""
 
     status: Json = {}
 
@@ -159,4 +171,5 @@ def _is_true(conditions: tuple[Condition, ...], name: str) -> bool:
 
 
 def timestamp_text(seconds: float) -> str:
+    """Formats a Unix time as a Kubernetes timestamp."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

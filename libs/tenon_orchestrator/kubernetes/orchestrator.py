@@ -19,7 +19,7 @@ from tenon_orchestrator.kubernetes.claim_patches import claim_object
 from tenon_orchestrator.kubernetes.drain_check import DrainCheck
 from tenon_orchestrator.kubernetes.events import EventRecorder
 from tenon_orchestrator.kubernetes.evicting import Evictions
-from tenon_orchestrator.kubernetes.health import ailment_of
+from tenon_orchestrator.kubernetes.health import health_problem_of
 from tenon_orchestrator.kubernetes.holds import Holds
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.lifecycle import ClaimLifecycle
@@ -38,6 +38,12 @@ _log = structlog.get_logger()
 
 
 class KubernetesOrchestrator:
+    """Implements `Orchestrator` on an API server.
+
+    Beyond the protocol, its owner must keep `run` going, pass every commit to `on_commit`, and call
+    `release_holds` before another controller takes over.
+    """
+
     def __init__(
         self, client: Client, view: View, inventory: Inventory, check: CheckBindings | None
     ) -> None:
@@ -55,6 +61,7 @@ class KubernetesOrchestrator:
         inventory.listeners.append(self._lifecycle.enqueue)
 
     async def run(self) -> None:
+        """Runs the controllers that write NodeClaims, Nodes, statuses and Events."""
         async with asyncio.TaskGroup() as group:
             for part in (
                 self._lifecycle,
@@ -65,6 +72,7 @@ class KubernetesOrchestrator:
                 group.create_task(part.run())
 
     def on_commit(self, records: list[Record]) -> None:
+        """Queues the objects that a commit's records affect, and the Events that they cause."""
         for record in records:
             match record:
                 case Launch():
@@ -119,7 +127,9 @@ class KubernetesOrchestrator:
     async def health_problems(self) -> Mapping[str, HealthProblem]:
         now = time()
         nodes = ((name, self._inventory.node_of(name)) for name in self._view.instances.launches)
-        return {name: found for name, node in nodes if node and (found := ailment_of(node, now))}
+        return {
+            name: found for name, node in nodes if node and (found := health_problem_of(node, now))
+        }
 
     def is_alive(self, node: str) -> bool:
         found = self._inventory.node_of(node)
@@ -129,4 +139,5 @@ class KubernetesOrchestrator:
         await self._drain_check.wait_for(node)
 
     async def release_holds(self) -> None:
+        """Uncordons every node that Tenon holds."""
         await self._holds.release_all()

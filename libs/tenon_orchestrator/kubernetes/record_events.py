@@ -1,4 +1,4 @@
-"""Which of the logs' records are worth a Kubernetes Event, and on which object."""
+"""Maps records in Tenon's logs to Kubernetes Events on pods, Nodes and NodeClaims."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,7 @@ def _on_pod(entry: PodEntry) -> KubeEvent | None:
 
 
 def _on_claim_and_node(inventory: Inventory, entry: NodeEntry) -> Iterator[KubeEvent]:
-    """By the launcher's own watches: a node may be `Ready` before intake has copied its Node."""
+    """Uses the inventory, because a node may be `Ready` before intake has copied its Node."""
     name, said = entry.node.name, (entry.phase, _described(entry), entry.phase == "Failed")
     for kind, obj in (("NodeClaim", inventory.claims.get(name)), ("Node", inventory.node_of(name))):
         if obj:

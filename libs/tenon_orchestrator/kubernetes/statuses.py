@@ -26,6 +26,8 @@ _log = structlog.get_logger()
 
 
 class StatusWriter:
+    """Patches the statuses that differ from the view, at most once a second."""
+
     def __init__(self, client: Client, view: View) -> None:
         self._client = client
         self._view = view
@@ -67,7 +69,7 @@ class StatusWriter:
             await self._patch(resource.path(obj.key, "status"), {"status": changes})
 
     async def _remove_finalizer(self, node_class: StatusObject) -> None:
-        """Karpenter's finalizer keeps a class for as long as it has nodes."""
+        """Removes Karpenter's finalizer, which keeps a deleted node class while it has nodes."""
         finalizers = node_class.metadata.finalizers
         if _CLASS_FINALIZER in finalizers:
             others = [each for each in finalizers if each != _CLASS_FINALIZER]
@@ -86,7 +88,7 @@ class StatusWriter:
 
 
 def merge_patch(before: Json, wanted: Json) -> Json:
-    """Replaces the fields of `wanted` that differ. Other fields stay."""
+    """Builds a merge patch that replaces each field of `before` that differs in `wanted`."""
     patch = {}
     for name, value in wanted.items():
         old = before.get(name)
@@ -120,7 +122,11 @@ def pool_status(view: View, obj: StatusObject, usage: Resources, now: float) -> 
 
 
 def class_status(obj: StatusObject, status: ClassStatus | None, now: float) -> Json:
-    """The simulator resolves nothing, and leaves a status that is there as it is."""
+    """Builds an EC2NodeClass's status.
+
+    `status` is None on the simulated cloud. The class is then marked Ready, unless it already has
+    conditions.
+    """
     if status is None:
         has_conditions = obj.status.get("conditions")
         return (

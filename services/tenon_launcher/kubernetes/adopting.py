@@ -1,8 +1,8 @@
-"""Takes over NodeClaims that the log has no record of: Karpenter's, or Tenon's own after its NATS
-data was lost. It also ends launches whose NodeClaims have been taken away.
+"""Adopts NodeClaims that the log has no record of.
 
-A claim is adopted only if the cloud lists its instance as this cluster's. So with the wrong
-cloud, account or cluster name, nothing is touched.
+Those are Karpenter's, or Tenon's own after its NATS data was lost. A claim is adopted only if the
+cloud lists its instance as this cluster's, so with the wrong cloud, account or cluster name,
+nothing is touched.
 """
 
 import asyncio
@@ -33,6 +33,8 @@ _RETRY_SECONDS = 300.0
 
 
 class Adoption:
+    """Adopts unknown NodeClaims, and terminates instances whose NodeClaim and Node are gone."""
+
     def __init__(
         self, term: Term[InstanceRecord], fleet: Fleet, inventory: Inventory, cloud: str
     ) -> None:
@@ -46,7 +48,7 @@ class Adoption:
         self._absent_since: dict[str, float] = {}
 
     async def adopt_existing(self) -> None:
-        """Returns once every claim is either Tenon's or known not to be."""
+        """Returns once every NodeClaim has been either adopted or declined."""
         while not await self._adopt_unknown():  # noqa: ASYNC110
             await asyncio.sleep(_ROUND_SECONDS)
 
@@ -57,6 +59,7 @@ class Adoption:
             await asyncio.sleep(_ROUND_SECONDS)
 
     async def _adopt_unknown(self) -> bool:
+        """Tries the claims that are due, and returns whether every claim is now decided."""
         view, claims, now = self._view, self._inventory.claims, time()
         if not (
             self._inventory.is_current and view.capabilities.owns_objects and view.is_current(now)
@@ -98,7 +101,11 @@ class Adoption:
     def _adopted(
         self, claim: Claim, node: Node, instance: Instance, catalog: OverlaidCatalog | None
     ) -> Launch:
-        """Karpenter's hashes are its own, so its nodes are taken to match today's templates."""
+        """Builds the launch record of an adopted claim.
+
+        Karpenter's hashes cannot be compared with Tenon's, so its nodes are assumed to match the
+        current pool and node class.
+        """
         view, annotations = self._view, claim.metadata.annotations
         pool = view.objects.pool(node.labels.get(labels.POOL))
         offered = view.offerings.offered.get(pool.node_class if pool else "")
@@ -121,6 +128,7 @@ class Adoption:
         )
 
     def _without_instance(self, claim: Claim, now: float) -> list[InstanceRecord]:
+        """Declines, postpones or fails a claim whose instance the cloud does not list."""
         provider_id, node = claim.status.provider_id, self._inventory.node_of(claim.key)
         is_alive = node is not None and node.is_ready
         if is_alive or (provider_id and not provider_id.startswith(self._scheme)):
@@ -141,7 +149,7 @@ class Adoption:
         return [Noticed(event, now)] if is_first else []
 
     async def _terminate_abandoned(self) -> None:
-        """Somebody has taken the finalizers off a claim and its Node, and deleted both."""
+        """Terminates instances whose NodeClaim and Node somebody has forcibly deleted."""
         inventory, launches, now = self._inventory, self._view.instances.launches, time()
         self._absent_since = {
             name: self._absent_since.get(name, now)
@@ -152,7 +160,5 @@ class Adoption:
             name for name, since in self._absent_since.items() if now > since + ABSENT_SECONDS
         ]:
             ids = [launches[name].instance_id for name in due]
-            await retry_until_answered(
-                partial(self._fleet.terminate, ids)
-            )  # The sweep records their end.
+            await retry_until_answered(partial(self._fleet.terminate, ids))  # The sweep logs it.
             self._absent_since.clear()

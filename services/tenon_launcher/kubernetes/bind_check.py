@@ -1,4 +1,4 @@
-"""Puts a binding through kube-scheduler's filters, against the pods that are really there."""
+"""Checks bindings with kube-scheduler's filters before Tenon makes them in its place."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,13 +15,15 @@ from tenon_state.view import View
 
 
 class BindCheck:
+    """Asks a worker process whether planned pods fit beside the pods that are really bound."""
+
     def __init__(self, view: View) -> None:
         self.mirror = Mirror(view)
         self._view = view
         self._worker = Worker(bind_check_cluster)
 
     async def start(self) -> None:
-        """Ahead of the first binding, which would otherwise wait for the process."""
+        """Starts the worker process early, so that the first binding need not wait for it."""
         await self.refusals((), ())
 
     async def close(self) -> None:
@@ -30,6 +32,10 @@ class BindCheck:
     async def refusals(
         self, due: Sequence[PodEntry], just_bound: Collection[str]
     ) -> dict[str, str]:
+        """Returns why each pod that fails a filter cannot be bound, taking the pods in order.
+
+        `just_bound` names the pods that are bound but that the view still shows as `Planned`.
+        """
         view, shapes, bound = self._view, self._view.objects.shapes, set(just_bound)
         changes = self.mirror.changes(time())
         if changes.setup:  # kube-scheduler knows nothing of nodes that could be launched.

@@ -1,4 +1,4 @@
-"""The worker's end of `Vetting`."""
+"""The part of `BindCheck` that runs in the worker process."""
 
 from tenon_model.changes import Changes
 from tenon_model.pod import PodShape
@@ -7,13 +7,19 @@ from tenon_solver.output.explain import obstacle_on
 
 
 class BindCheckCluster(MirroredCluster):
+    """A copy of the cluster on which bindings are tried and then undone."""
+
     def refusals(
         self,
         changes: Changes,
         absent: list[tuple[str, PodShape, int]],
         pods: list[tuple[str, PodShape, str]],
     ) -> dict[str, str]:
-        """Binds the pods one at a time, with those that are only planned taken out meanwhile."""
+        """Tries the pods one at a time, and returns why each refused one does not fit.
+
+        `absent` holds the planned pods and slots that the copy counts but kube-scheduler would not.
+        They are taken out during the check.
+        """
         self.update(changes)
         cluster, refused = self.cluster, {}
         with cluster.temporarily():

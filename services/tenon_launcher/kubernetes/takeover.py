@@ -1,6 +1,6 @@
-"""The launcher of a Kubernetes cluster: it waits its turn, takes over, and gives way again.
+"""Takes a Kubernetes cluster over from Karpenter, and hands it back if Karpenter starts again.
 
-Its `InCharge` record is what lets the scheduler and disruption act.
+The scheduler and the disruption service act only while the `InCharge` record written here is true.
 """
 
 import asyncio
@@ -38,11 +38,11 @@ _log = structlog.get_logger()
 
 
 class _KarpenterStarted(Exception):
-    pass
+    """A Karpenter took its leader lease while Tenon was in charge."""
 
 
 async def stand_by(term: Term[InstanceRecord]) -> None:
-    """All that the launcher does in shadow mode."""
+    """Records that Tenon is not in charge, and idles. This is the launcher's shadow mode."""
     await _record_in_charge(term, False)
     await term.working()
     await asyncio.Future()
@@ -51,13 +51,19 @@ async def stand_by(term: Term[InstanceRecord]) -> None:
 async def lead_kubernetes(
     term: Term[InstanceRecord], settings: Settings, open_fleet: OpenFleet, work: Work
 ) -> None:
-    """Ends the term if a Karpenter starts, so that the next one waits for its turn again."""
+    """Runs `work` while no Karpenter runs. If one starts, the term ends and the next one waits."""
     async with Client(kube_config(settings)) as client:
         await _Takeover(term, settings, client).lead(open_fleet, work)
     raise Deposed("a Karpenter has started")
 
 
 class _Takeover:
+    """One term as the cluster's node controller: wait for Karpenter to stop, adopt, then work.
+
+    It owns the `KubernetesOrchestrator`: it starts its controllers, feeds it commits and releases
+    its held nodes at the end. `work` sees only the `Orchestrator` protocol.
+    """
+
     def __init__(self, term: Term[InstanceRecord], settings: Settings, client: Client) -> None:
         self._term = term
         self._settings = settings
@@ -135,7 +141,10 @@ class _Takeover:
 
 
 async def _record_in_charge(term: Term[InstanceRecord], is_so: bool) -> None:
-    """On giving up charge it hands its nodes back, to adopt them as they are when it returns."""
+    """Logs whether Tenon is in charge.
+
+    On handing the cluster back it forgets its nodes, so that it adopts them afresh when it returns.
+    """
     instances = term.view.instances
     if instances.in_charge != is_so:
         handed = [] if is_so else [name for name, e in instances.launches.items() if e.node]

@@ -12,7 +12,7 @@ from tenon_model.pool import NodePool
 from tenon_model.requirement import equalities
 from tenon_orchestrator.kubernetes.binding_order import independent_groups
 from tenon_orchestrator.kubernetes.claim_patches import disruption_conditions
-from tenon_orchestrator.kubernetes.health import ailment_of
+from tenon_orchestrator.kubernetes.health import health_problem_of
 from tenon_orchestrator.kubernetes.karpenter_lease import Lease
 from tenon_orchestrator.kubernetes.node_patches import registration_patch, why_not_initialized
 from tenon_orchestrator.kubernetes.objects import Claim, Node, StatusObject, timestamp_text
@@ -57,9 +57,9 @@ def test_a_node_waits_for_the_devices_that_its_pods_request(offered, reason):
 
 def test_a_node_is_ailing_once_it_has_worked_and_stops():
     status = {"conditions": ready("Unknown", since=100)}
-    assert ailment_of(made(Node, status=status), now=200) is None
+    assert health_problem_of(made(Node, status=status), now=200) is None
     worked = made(Node, {labels.INITIALIZED: "true"}, status=status)
-    assert ailment_of(worked, now=200).repair_at == 1900
+    assert health_problem_of(worked, now=200).repair_at == 1900
 
 
 @pytest.mark.parametrize(

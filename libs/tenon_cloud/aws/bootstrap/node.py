@@ -1,4 +1,4 @@
-"""What every family's user data must tell a node."""
+"""The node settings that every AMI family's user data is rendered from."""
 
 import re
 from collections.abc import Mapping
@@ -20,10 +20,12 @@ _KUBELETS_DOMAIN = re.compile(r"(.*\.)?(kubelet|node)\.kubernetes\.io/")
 
 
 class BadUserData(ValueError):
-    pass
+    """Valid user data cannot be built from the node class and the node's settings."""
 
 
 class NodeSetup(Struct, frozen=True):
+    """What a node needs in order to join: its cluster, labels, taints and kubelet settings."""
+
     node_class: NodeClass
     control_plane: ControlPlane | None  # Only the Custom family does without.
     labels: Labels
@@ -46,12 +48,12 @@ class NodeSetup(Struct, frozen=True):
 
     @property
     def dns_address(self) -> str:
-        """Where EKS puts cluster DNS. An image that is not told may guess at a default range."""
+        """The address of cluster DNS on EKS. Without it, an image may assume a default range."""
         return str(ip_network(self.cluster.service_cidr, strict=False)[10])
 
     @property
     def kubelet_labels(self) -> Labels:
-        """Those that a kubelet may give itself. The others are added as the node registers."""
+        """The labels that a kubelet may set itself. The others are added at registration."""
         return {
             key: value
             for key, value in sorted(self.labels.items())
@@ -59,10 +61,10 @@ class NodeSetup(Struct, frozen=True):
         }
 
     def kubelet_config(self) -> dict[str, Any]:
-        """The settings that are given, as a KubeletConfiguration names them."""
+        """Returns the kubelet settings that are set, under their KubeletConfiguration names."""
         kubelet = self.node_class.kubelet
         config = {
-            "maxPods": self.max_pods,  # What was planned for, with `podsPerCore` taken in.
+            "maxPods": self.max_pods,  # The planned value, which includes `podsPerCore`.
             "clusterDNS": list(kubelet.cluster_dns),
             "kubeReserved": format_resources(kubelet.kube_reserved),
             "systemReserved": format_resources(kubelet.system_reserved),

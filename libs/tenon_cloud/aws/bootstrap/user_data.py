@@ -1,4 +1,4 @@
-"""A node's whole user data."""
+"""Renders a node's user data in its AMI family's format."""
 
 from tenon_cloud.aws.bootstrap import al2023, bottlerocket, windows
 from tenon_cloud.aws.bootstrap.node import BadUserData, NodeSetup
