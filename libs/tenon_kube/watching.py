@@ -17,6 +17,7 @@ from tenon_model.pacing import Backoff
 
 _BACKOFF = Backoff(0.1, 5.0)
 _LOOK_FOR_CRD_SECONDS = 3.0
+_ASK_AGAIN_SECONDS = 60.0
 _log = structlog.get_logger()
 
 
@@ -47,6 +48,8 @@ class Watched(Generic[T]):
         self.objects: dict[str, T] = {}
         self.trouble: str | None = "not listed yet"  # Why `objects` may be out of date.
         self.is_installed = True  # False for a custom resource that has no CRD. It is then empty.
+        self.is_optional = False  # If set, a resource that Tenon may not read counts as empty.
+        self._has_been_forbidden = False
         self._client = client
         self._read = read
         self._changed = changed
@@ -63,9 +66,21 @@ class Watched(Generic[T]):
             except Expired:
                 self._version, self.trouble = "", "listing again"
             except KubeError as error:
-                self._fail(error)
+                if self.is_optional and isinstance(error, ApiError) and error.status == 403:
+                    await self._do_without(error)
+                else:
+                    self._fail(error)
             delay = _BACKOFF.after_run(delay, monotonic() - began)
             await asyncio.sleep(delay * random.uniform(0.5, 1))
+
+    async def _do_without(self, error: ApiError) -> None:
+        if not self._has_been_forbidden:
+            plural = self.resource.plural
+            _log.warning(f"working without {plural}; grant list and watch", error=str(error))
+        self._has_been_forbidden, self._version, self.trouble = True, "", None
+        for key in list(self.objects):
+            self._put(key, None)
+        await asyncio.sleep(_ASK_AGAIN_SECONDS)
 
     def _fail(self, error: KubeError) -> None:
         if self.trouble != str(error):

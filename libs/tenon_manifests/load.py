@@ -14,6 +14,7 @@ from tenon_manifests.expansion import TooManyPods
 from tenon_manifests.files import sources_in
 from tenon_manifests.gc_pause import collector_paused
 from tenon_manifests.input_pods import InputPods, Objects, surviving
+from tenon_manifests.job_retries import retries_left
 from tenon_manifests.kinds import KINDS, Manifest
 from tenon_manifests.node_classes import node_class_of
 from tenon_manifests.nodes import join_nodes
@@ -27,7 +28,7 @@ from tenon_model.labels import NAMESPACE_NAME, Labels
 from tenon_model.node import Node
 from tenon_model.node_class import NodeClass
 from tenon_model.plan import Event, Rejection
-from tenon_model.pod import RunningPod
+from tenon_model.pod import RunningPod, job_retries_of
 from tenon_model.pool import DEFAULT_POOL, NodePool
 from tenon_model.snapshot import Setup, Snapshot
 
@@ -155,6 +156,10 @@ def _assembled(
         running=pods.running,
         pending=pods.pending(),
         pod_budgets=list(map(pod_budget_of, objects["PodDisruptionBudget"].values())),
+        job_retries=job_retries_of(
+            (pod.owner for pod in pods.running),
+            {key: retries_left(job) for key, job in objects["Job"].items()},
+        ),
     )
     events = {*parsed.events, *pods.events, *_unresolved_classes(pools.values(), objects)}
     return LoadedInput(

@@ -1,6 +1,6 @@
 """Pods, reduced to what scheduling and disruption read. Pods that are alike share one shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 
 import msgspec
@@ -173,6 +173,16 @@ class PodBudget(Struct, frozen=True, gc=False, omit_defaults=True):
     max_unavailable: int | str | None = None
     allowed: int | None = None  # `status.disruptionsAllowed`, where a controller has set it.
     always_evicts_unhealthy: bool = False
+
+
+def job_retries_of(owners: Iterable[str], known: Mapping[str, int | None]) -> dict[str, int]:
+    """How many more evictions each Job among these owners can bear. One with no limit is left out.
+
+    `known` has the Jobs that Tenon has read, by `namespace/name`. Any other can bear none.
+    """
+    jobs = sorted({owner for owner in owners if owner.startswith("Job/")})
+    left = ((owner, known.get(owner.removeprefix("Job/"), 0)) for owner in jobs)
+    return {owner: count for owner, count in left if count is not None}
 
 
 _CANONICAL = msgspec.json.Encoder(order="deterministic")

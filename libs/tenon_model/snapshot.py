@@ -29,3 +29,4 @@ class Snapshot(Struct, frozen=True):
     running: Sequence[RunningPod] = ()
     pending: Sequence[PodGroup] = ()
     pod_budgets: Sequence[PodBudget] = ()
+    job_retries: dict[str, int] = {}  # By owner: the evictions that a Job can bear, if limited.

@@ -1,6 +1,6 @@
 """What the policy is told about a node, and the form of its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tenon_model.node import Lifetime, Node
@@ -19,6 +19,7 @@ class NodeFacts(NamedTuple):
     is_ready: bool  # It has started, is healthy, and is not being disrupted already.
     is_owned: bool = True  # Tenon launched or adopted it.
     pinned_pod: str | None = None  # A pod on it that nothing would make again anywhere else.
+    job_retries: Mapping[str, int] = {}  # By owner: the evictions that a Job can bear, if limited.
 
 
 class Blocker(NamedTuple):

@@ -1,6 +1,7 @@
 """Decides whether a node may be disrupted voluntarily. Timers, budgets and prices come after."""
 
 import math
+from collections import Counter
 
 from tenon_model import labels
 from tenon_model.messages import timestamp
@@ -51,7 +52,19 @@ def against_continuing(
         return Blocker("PodHasNoPlace", f"pod {facts.pinned_pod} names it in spec.nodeName")
     if treatment.outwaits_pods and facts.lifetime.grace_period is not None:
         return None
-    return against_draining(facts, budgets, now)
+    blocker = against_draining(facts, budgets, now)
+    return blocker or (_against_failing_a_job(facts) if treatment.is_consolidation else None)
+
+
+def _against_failing_a_job(facts: NodeFacts) -> Blocker | None:
+    """A node's pods go together, so each Job must bear the eviction of all that it has there."""
+    evictions = Counter(pod.owner for pod in facts.pods if needs_another_node(pod))
+    for owner in sorted(evictions.keys() & facts.job_retries.keys()):
+        if evictions[owner] > (left := facts.job_retries[owner]):
+            name = owner.removeprefix("Job/")
+            message = f"Job {name} has {evictions[owner]} of its pods here"
+            return Blocker("JobWouldFail", f"{message}, and is known to survive losing only {left}")
+    return None
 
 
 def against_draining(facts: NodeFacts, budgets: PodBudgets, now: float) -> Blocker | None:

@@ -67,6 +67,10 @@ class Guards:
     def _pod_budgets(self) -> PodBudgets:
         return pod_budgets(self._view)
 
+    @cached_property
+    def _job_retries(self) -> dict[str, int]:
+        return self._view.job_retries()
+
     def _pause(self) -> Blocker | None:
         return timers.PAUSED if self._view.objects.paused else None
 
@@ -83,6 +87,7 @@ class Guards:
                 is_ready=entry.phase == "Ready" and not (entry.node.closed or entry.move),
                 is_owned=bool(entry.claimed_at),
                 pinned_pod=self._pinned_pod(pods),
+                job_retries=self._job_retries if any(map(_is_of_a_job, pods)) else {},
             )
             self._latest = entry, facts
         return self._latest[1]
@@ -118,3 +123,7 @@ class Guards:
             return 0.0
         seconds = timers.OVERFLOW_SECONDS if purpose.is_overflow else timers.SETTLING_SECONDS
         return entry.time + seconds
+
+
+def _is_of_a_job(pod: RunningPod) -> bool:
+    return pod.owner.startswith("Job/")

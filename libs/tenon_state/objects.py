@@ -38,6 +38,7 @@ class Stored(Record, frozen=True):
     node: Node | None = None
     budget: PodBudget | None = None
     refusal: str = ""  # Why an object that an API server holds cannot be used.
+    retries: int | None = None  # How many more evictions a Job can bear. None is any number.
 
 
 class Deleted(Record, frozen=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenon_model.node import Lifetime
-from tenon_model.pod import PodShape, RunningPod
+from tenon_model.pod import PodShape, RunningPod, job_retries_of
 from tenon_model.snapshot import Setup
 from tenon_policy.facts import lifetime_of
 from tenon_state.capabilities import BUS, KUBERNETES, Capabilities
@@ -92,6 +92,11 @@ class View:
             for entry, shape in self.residents(node)
             if not (shape.node_bound or entry.terminating)
         )
+
+    def job_retries(self) -> dict[str, int]:
+        """How many more evictions each Job with pods can bear, by owner, if there is a limit."""
+        known = {key: each.retries for key, each in self.objects.stored.get("Job", {}).items()}
+        return job_retries_of((each.owner for each in self.objects.pods.values()), known)
 
     def must_close(self, entry: NodeEntry) -> bool:
         """Whether the node is being disrupted, taken back by the cloud, or unhealthy."""

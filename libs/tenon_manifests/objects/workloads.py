@@ -99,22 +99,51 @@ class StatefulSet(_Replicated, frozen=True):
     spec: StatefulSetSpec = StatefulSetSpec()
 
 
+class ExitCodes(Part, frozen=True):
+    unread = "containerName"
+
+    operator: str = ""
+    values: tuple[Int32, ...] = ()
+
+
+class FailureRule(Part, frozen=True):
+    action: str = ""
+    on_exit_codes: ExitCodes | None = None
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+
+class PodFailurePolicy(Part, frozen=True):
+    rules: tuple[FailureRule, ...] = ()
+
+
 class JobSpec(WorkloadSpec, frozen=True):
     unread = """
-        activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode managedBy
-        manualSelector maxFailedIndexes podFailurePolicy podReplacementPolicy selector
+        activeDeadlineSeconds completionMode managedBy manualSelector maxFailedIndexes selector
         successPolicy ttlSecondsAfterFinished
     """
 
     parallelism: Int32 = 1
     completions: Int32 | None = None
     suspend: bool = False
+    backoff_limit: Int32 | None = None
+    backoff_limit_per_index: Int32 | None = None
+    pod_failure_policy: PodFailurePolicy | None = None
+    pod_replacement_policy: str = ""
+
+
+class UncountedPods(Part, frozen=True):
+    unread = "succeeded"
+
+    failed: tuple[str, ...] = ()
 
 
 class JobStatus(Part, frozen=True):
     unread = ANYTHING
 
     succeeded: Int32 = 0
+    failed: Int32 = 0
+    terminating: Int32 = 0
+    uncounted_terminated_pods: UncountedPods = UncountedPods()
     conditions: tuple[Condition, ...] = ()
 
 
@@ -122,10 +151,13 @@ class Job(Workload, frozen=True):
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
 
+    @property
+    def is_finished(self) -> bool:
+        return any(status_of(self.status.conditions, e) == "True" for e in ("Complete", "Failed"))
+
     def _size(self) -> int:
         spec, status = self.spec, self.status
-        ended = (status_of(status.conditions, name) for name in ("Complete", "Failed"))
-        if spec.suspend or "True" in ended:
+        if spec.suspend or self.is_finished:
             return 0
         if spec.completions is None:
             return spec.parallelism

@@ -23,6 +23,7 @@ class SnapshotGuards:
         """Without a time, a `do-not-disrupt` that is a duration is taken not to have run out."""
         self._pools = {pool.name: pool for pool in snapshot.setup.pools}
         self._budgets = PodBudgets(snapshot.pod_budgets, partial(_count_pods, snapshot))
+        self._job_retries = snapshot.job_retries
         self._now = -math.inf if now is None else now
 
     def facts(self, node: Node, pods: Sequence[RunningPod]) -> NodeFacts:
@@ -34,6 +35,7 @@ class SnapshotGuards:
             pods=pods,
             drift=drift(node, pool),
             is_ready=node.initialized and not node.closed,
+            job_retries=self._job_retries,
         )
 
     def against_starting(self, facts: NodeFacts, reason: Reason) -> Obstacle | None:

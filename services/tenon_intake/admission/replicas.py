@@ -9,9 +9,10 @@ from tenon_manifests import input_limits
 from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.errors import Refused
 from tenon_manifests.expansion import owner_name
+from tenon_manifests.job_retries import retries_left
 from tenon_manifests.objects.base import Metadata
 from tenon_manifests.objects.pods import Pod
-from tenon_manifests.objects.workloads import ReplicaSet, StatefulSet, Workload
+from tenon_manifests.objects.workloads import Job, ReplicaSet, StatefulSet, Workload
 from tenon_model.pod import PodShape
 from tenon_state.objects import Admission, Deleted, Stored
 
@@ -41,9 +42,9 @@ class WorkloadController:
             self._template(workload, self._wanted(workload) - len(members))
         mounts = bool(spec.template.spec.volumes or getattr(spec, "volume_claim_templates", ()))
         labels = workload.metadata.labels
-        staged.store(
-            Stored(workload.kind, workload.key, body_of(workload), labels, template, mounts)
-        )
+        after = Stored(workload.kind, workload.key, body_of(workload), labels, template, mounts)
+        retries = retries_left(workload) if isinstance(workload, Job) else None
+        staged.store(replace(after, retries=retries))
         if is_rollout:
             self._remove(members)
         elif stored and missing < 0 and getattr(manifest_of(stored), "wanted", 0) > workload.wanted:

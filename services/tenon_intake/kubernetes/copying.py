@@ -12,9 +12,11 @@ from tenon_intake.kubernetes.nodes import NodeCopier
 from tenon_kube.manifests import Seen
 from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.expansion import running_pod
+from tenon_manifests.job_retries import retries_left
 from tenon_manifests.objects.base import status_of
 from tenon_manifests.objects.karpenter import EC2NodeClass, NodePool
 from tenon_manifests.objects.pods import DEFAULT_SCHEDULER, Pod
+from tenon_manifests.objects.workloads import Job
 from tenon_manifests.pools import is_managed_elsewhere
 from tenon_manifests.reader import Deletion
 from tenon_model.node_class import NodeClass
@@ -24,10 +26,13 @@ from tenon_state.slice import Noticed
 
 KINDS = (
     *("Namespace", "LimitRange", "PriorityClass", "RuntimeClass", "PodDisruptionBudget"),
-    *("StorageClass", "PersistentVolume", "PersistentVolumeClaim", "DaemonSet"),
+    *("StorageClass", "PersistentVolume", "PersistentVolumeClaim", "DaemonSet", "Job"),
     *("EC2NodeClass", "NodeOverlay", "NodePool", "CSINode", "NodeClaim", "Node", "Pod"),
 )
 """What is watched, ordered so that each kind comes before those that it affects."""
+
+OPTIONAL_KINDS = frozenset({"Job"})
+"""The kinds that Tenon does without if its role may not read them."""
 
 _NODE_KINDS = ("NodeClaim", "Node")
 
@@ -77,10 +82,21 @@ class ObjectCopier:
                 seen = self._live.get(kind, {}).get(key)
                 if kind == "Pod":
                     self._copy_pod(key, seen)
+                elif kind == "Job":
+                    self._copy_job(key, seen)
                 elif kind in _NODE_KINDS:
                     self._due["Pod"].update(dict.fromkeys(self._nodes.copy(kind, key)))
                 else:
                     self._copy_other(kind, key, seen)
+
+    def _copy_job(self, key: str, seen: Seen | None) -> None:
+        """Stores a Job for its retries alone. Its pods come from the API server."""
+        job = seen.manifest if seen and not seen.refusal else None
+        if isinstance(job, Job) and not job.is_finished:
+            labels = job.metadata.labels
+            self._staged.store(Stored("Job", key, body_of(job), labels, retries=retries_left(job)))
+        elif self._staged.objects.get("Job", key):
+            self._staged.add(Deleted("Job", key))
 
     def _copy_other(self, kind: str, key: str, seen: Seen | None) -> None:
         if kind == "CSINode":  # It matters only through its Node.

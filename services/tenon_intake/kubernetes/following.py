@@ -10,7 +10,7 @@ from tenon_bus import subjects
 from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.crashes import CrashCounter
 from tenon_intake.admission.staging import StagedObjects
-from tenon_intake.kubernetes.copying import KINDS, ObjectCopier
+from tenon_intake.kubernetes.copying import KINDS, OPTIONAL_KINDS, ObjectCopier
 from tenon_intake.kubernetes.shadowing import ShadowReporter
 from tenon_kube.client import Client
 from tenon_kube.manifests import LIVE_PODS, Seen, reader_of
@@ -69,6 +69,8 @@ class ApiServerSync:
             )
             for kind in KINDS
         ]
+        for watch in self._watches:
+            watch.is_optional = watch.resource.kind in OPTIONAL_KINDS
         self._copier = ObjectCopier(
             staged, {each.resource.kind: each.objects for each in self._watches}
         )

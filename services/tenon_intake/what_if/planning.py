@@ -53,6 +53,7 @@ class WhatIfPlanner:
         """Reports what Tenon would launch and disrupt in the stored cluster."""
         loaded = load_paths((), over=map(msgspec.json.Decoder(Manifest).decode, inputs.stored))
         snapshot = loaded.snapshot(partial(_catalog, inputs))
+        snapshot = replace(snapshot, job_retries=inputs.job_retries)
         if loaded.uses_default_pool:  # A real cluster has only the pools that it has.
             snapshot = replace(snapshot, setup=replace(snapshot.setup, pools=()))
         moves = inputs.settings.move_options(inputs.options)

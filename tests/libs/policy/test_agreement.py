@@ -13,8 +13,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from tenon_cloud.ec2.snapshot import bundled_catalog
-from tenon_intake.admission.staging import Draft
-from tenon_intake.kubernetes.copying import KINDS, Copier
+from tenon_intake.admission.staging import StagedObjects
+from tenon_intake.kubernetes.copying import KINDS, ObjectCopier
 from tenon_kube.manifests import reader_of
 from tenon_manifests.load import load_bytes
 from tenon_model.messages import timestamp
@@ -65,9 +65,8 @@ def machine(*, drifted=False, grace=None, protected=False):
     return [node, claim]
 
 
-def running(name, app, node="n", *, ready=True, protected=None, stopping=False, daemon=False):
+def running(name, app, node="n", *, ready=True, protected=None, stopping=False, kind="ReplicaSet"):
     pod = objects.pod(name, namespace="default", labels={"app": app}, nodeName=node)
-    kind = "DaemonSet" if daemon else "ReplicaSet"
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": app, "uid": app, "controller": True}
     pod["metadata"] |= {"uid": name, "ownerReferences": [owner]}
     pod["metadata"] |= {"annotations": {PROTECTED: protected}} if protected else {}
@@ -81,6 +80,15 @@ def pdb(app, name=None, *, allowed=None, always=False, **amount):
     budget["metadata"] |= {"name": name or app, "namespace": "default"}
     budget["spec"] |= {"unhealthyPodEvictionPolicy": "AlwaysAllow"} if always else {}
     return budget | ({} if allowed is None else {"status": {"disruptionsAllowed": allowed}})
+
+
+def job(name, *rules, status=None, **spec):
+    """A Job with no pods to make, so that the preview has only those that are given."""
+    template = {"spec": objects.pod(name)["spec"] | {"restartPolicy": "Never"}}
+    spec |= {"parallelism": 0, "template": template}
+    spec |= {"podFailurePolicy": {"rules": rules}} if rules else {}
+    found = objects.manifest("Job", name, "batch/v1", spec=spec, status=status or {})
+    return found | {"metadata": {"name": name, "namespace": "default"}}
 
 
 def random_cluster(rng):
@@ -102,7 +110,7 @@ def random_cluster(rng):
             ready=chance(0.6),
             protected=rng.choice(["true", "10m", "1h"]) if chance(0.15) else None,
             stopping=chance(0.1),
-            daemon=chance(0.1),
+            kind=rng.choices(["ReplicaSet", "Job", "DaemonSet"], [6, 3, 1])[0],
         )
         for index in range(rng.randrange(5))
     ]
@@ -117,7 +125,8 @@ def random_cluster(rng):
         )
         for index in range(rng.randrange(3))
     ]
-    return [pool, elsewhere, *node, *pods, *budgets]
+    jobs = [job(name, backoffLimit=rng.randrange(3)) for name in "ab" if chance(0.8)]
+    return [pool, elsewhere, *node, *pods, *budgets, *jobs]
 
 
 def previewed(cluster):
@@ -135,8 +144,8 @@ def live(cluster):
     """The same, from a running system that adopted the cluster a minute ago."""
     view, stamp = View(), Stamp(1, NOW - 60)
     watched = {kind: {} for kind in KINDS}
-    draft = Draft(view.objects)
-    copier = Copier(draft, watched)
+    draft = StagedObjects(view.objects)
+    copier = ObjectCopier(draft, watched)
     for each in cluster:
         seen = reader_of(each["kind"])(Raw(json.dumps(each).encode()))
         watched[each["kind"]][seen.key] = seen
@@ -166,6 +175,7 @@ def test_a_preview_and_the_running_system_give_the_same_verdict():
     assert verdicts.keys() == {
         *("Empty", "Underutilized", "Drifted"),
         *("DoNotDisrupt", "PodDisruptionBudget", "ConsolidationDisabled", "NotEmpty"),
+        "JobWouldFail",
     }
 
 
@@ -201,3 +211,40 @@ def test_protections_mean_what_they_mean_in_karpenter(verdict_of, node, pod, bud
         *(pdb("web", f"pdb-{index}", **each) for index, each in enumerate(budgets)),
     ]
     assert verdict_of(cluster)[0] == expected
+
+
+def on_disruption(action):
+    return {"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}
+
+
+def on_exit(operator, *codes):
+    return {"action": "FailJob", "onExitCodes": {"operator": operator, "values": codes}}
+
+
+@pytest.mark.parametrize("verdict_of", [previewed, live])
+@pytest.mark.parametrize(
+    ("jobs", "may_move"),
+    [
+        ([job("j")], True),
+        ([], False),
+        ([job("j", backoffLimit=2)], True),
+        ([job("j", backoffLimit=1)], False),
+        ([job("j", status={"failed": 4})], True),
+        ([job("j", status={"failed": 4, "uncountedTerminatedPods": {"failed": ["x"]}})], False),
+        ([job("j", status={"terminating": 5})], True),
+        ([job("j", status={"terminating": 5}, podReplacementPolicy="Failed")], False),
+        ([job("j", backoffLimit=2**31 - 1, backoffLimitPerIndex=0)], False),
+        ([job("j", status={"failed": 7}, backoffLimitPerIndex=9)], True),
+        ([job("j", on_disruption("Ignore"), backoffLimit=0)], True),
+        ([job("j", on_disruption("Count"), on_disruption("Ignore"), backoffLimit=0)], False),
+        ([job("j", on_disruption("FailJob"))], False),
+        ([job("j", on_exit("In", 42), on_disruption("Ignore"), backoffLimit=0)], True),
+        ([job("j", on_exit("NotIn", 42), on_disruption("Ignore"))], False),
+    ],
+)
+def test_a_job_that_its_evictions_would_fail_moves_for_drift_alone(verdict_of, jobs, may_move):
+    pods = [running(name, "j", kind="Job") for name in "ab"]
+    elsewhere = objects.node("elsewhere") | {"spec": {"unschedulable": True}}
+    cluster = [objects.consolidating_pool(after="0s"), elsewhere, *pods, *jobs]
+    assert verdict_of(cluster + machine())[0] == ("Underutilized" if may_move else "JobWouldFail")
+    assert verdict_of(cluster + machine(drifted=True))[0] == "Drifted"

@@ -20,6 +20,7 @@ rules:
     resources: [pods, nodes, namespaces, limitranges, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - { apiGroups: [apps], resources: [daemonsets], verbs: [list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
   - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch] }
