@@ -1,11 +1,4 @@
-"""From a cluster and its pending pods to a plan.
-
-1. `demand` groups the pods into classes and evaluates each distinct rule once.
-2. `proposal` pins pods to zones, chooses a fleet by price and deals the pods onto it by counts.
-3. `draft` replays that proposal under the plain rules, and `insertion` adds what it left out.
-4. If pods that could run still wait, other attempts are made, and the best one is kept.
-5. `claims` gives each new node its fallbacks, `bound` proves a floor, and `filters` explains.
-"""
+"""The solver's entry point: from a cluster and its pending pods to a plan."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -26,7 +19,7 @@ _FILTERED_OUT = "NodePool requirements filtered out all compatible available ins
 
 
 def solve(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) -> Plan:
-    """The same cluster, pods and options give the same plan. The cluster is left as it was."""
+    """Plans the pending pods. The same input gives the same plan. The cluster is not changed."""
     draft = best_attempt(cluster, [each for each in pending if not each.shape.obstacle], options)
     claims = write_claims(draft)
     placements, unplaced = placements_of(draft, claims)
@@ -49,7 +42,10 @@ def solve(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) 
 def placements_of(
     draft: PlanDraft, claims: dict[DraftNode, NodeClaim]
 ) -> tuple[list[Placement], dict[PodClass, list[str]]]:
-    """Gives pods their names back: the placed ones in the order of binding, and the others."""
+    """Gives the pods their names back.
+
+    It returns the placements in the order of binding, and each class's pods that still wait.
+    """
     names = node_names(draft, claims)
     unnamed = [iter(each.pods) for each in draft.demand.classes]
     placements: list[Placement] = []
@@ -68,7 +64,8 @@ def node_names(draft: PlanDraft, claims: dict[DraftNode, NodeClaim]) -> dict[Dra
 
 
 def _pool_events(draft: PlanDraft) -> Iterator[Event]:
-    cluster, offer_index = draft.candidates.cluster, draft.candidates.offer_index
+    """Yields an event for each pool that can launch nothing."""
+    cluster, offer_index = draft.cluster, draft.offer_index
     for pool in launching_pools(cluster.setup):
         offers = offer_index.by_pool.get(pool.name, 0)
         if not offers:

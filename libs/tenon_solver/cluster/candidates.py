@@ -8,6 +8,7 @@ from tenon_model import labels
 from tenon_model.requirement import Requirement
 from tenon_model.taint import Taint, Toleration, untolerated
 from tenon_solver.bits import BitSet, Ints, from_flags
+from tenon_solver.cluster.pod_index import ByRow
 from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.index import OfferIndex
@@ -38,6 +39,14 @@ class TopologyDomains:
             inside = self.scope >> candidate & 1
             self._at[candidate] = self._candidates.value_at(self.key, candidate) if inside else None
         return self._at[candidate]
+
+    def totals(self, pods: ByRow) -> dict[str, int]:
+        """Adds up, by domain, a number of pods for each existing node."""
+        totals: dict[str, int] = {}
+        for row, count in pods.items():
+            if (domain := self.domain_at(row + self._candidates.first_node)) is not None:
+                totals[domain] = totals.get(domain, 0) + count
+        return totals
 
     def candidates_in(self, domain: str | None) -> BitSet:
         if domain is None:
@@ -112,7 +121,9 @@ class Candidates(LabelIndex):
         )
         return self.offer_index.tolerated(tolerations, soft=soft) | nodes << self.first_node
 
-    def topology(self, key: str, scope: BitSet) -> TopologyDomains:
+    def topology(self, key: str, scope: BitSet | None = None) -> TopologyDomains:
+        """Returns the domains of a key among the candidates in `scope`, or among all of them."""
+        scope = self.every if scope is None else scope
         if (key, scope) not in self._topologies:
             self._topologies[key, scope] = TopologyDomains(self, key, scope)
         return self._topologies[key, scope]

@@ -128,7 +128,7 @@ def _node_for(draft: PlanDraft, claim: NodeClaim) -> DraftNode:
 def _target(draft: PlanDraft, draft_nodes: dict[str, DraftNode], node: str) -> DraftNode:
     if node in draft_nodes:
         return draft_nodes[node]
-    return draft.node_at(draft.candidates.first_node + draft.candidates.cluster.nodes[node].row)
+    return draft.node_at(draft.candidates.number_of(node))
 
 
 def _bind(draft: PlanDraft, draft_nodes: dict[str, DraftNode], targets: dict[str, str]) -> None:
@@ -138,7 +138,7 @@ def _bind(draft: PlanDraft, draft_nodes: dict[str, DraftNode], targets: dict[str
     ]
     for pods, chosen in runs:
         for draft_node in set(chosen):
-            draft_node.mask &= pods.profile.candidates if draft_node.hostname else draft_node.mask
+            draft.narrow(draft_node, pods.profile.candidates)
     draft.replay_in_any_order(runs)
 
 

@@ -120,13 +120,13 @@ class Trials:
         else:
             draft = first_attempt(self.cluster, pending, options, spot=not no_spot)
         if waiting := [pods for pods, count in draft.waiting.items() if count]:
-            if no_spot and ceiling is not None and draft.candidates.offer_index.spot:
+            if no_spot and ceiling is not None and draft.offer_index.spot:
                 return Refusal(Obstacle("SpotToSpot", _NO_SPOT_TO_SPOT))
             return _stuck(
                 obstacle_for(draft, waiting[0]), _nodes_with(moving, set(waiting[0].pods))
             )
         for new_node in draft.opened if no_spot and ceiling is not None else ():
-            new_node.mask &= ~draft.candidates.offer_index.spot
+            draft.narrow(new_node, ~draft.offer_index.spot)
         one_spot_node = from_spot and len(states) == len(draft.opened) == 1
         if ceiling is not None and (
             obstacle := _price_obstacle(draft, ceiling, freed, one_spot_node)
@@ -180,18 +180,18 @@ def most_to_spend(freed: float, evictions: int, savings_per_eviction: float) -> 
 
 def cap_price(draft: PlanDraft, new_nodes: list[DraftNode], ceiling: float) -> bool:
     """Narrows new nodes so that they cost at most `ceiling` together, whatever is launched."""
-    prices = draft.candidates.offer_index.prices
+    prices = draft.offer_index.prices
     total = sum(prices[new_node.candidate] for new_node in new_nodes)
     for new_node in new_nodes if total <= ceiling else ():
         share = prices[new_node.candidate] * ceiling / total if total else ceiling / len(new_nodes)
-        new_node.mask &= (1 << bisect_right(prices, share * (1 + 1e-12))) - 1
+        draft.narrow(new_node, (1 << bisect_right(prices, share * (1 + 1e-12))) - 1)
     return total <= ceiling
 
 
 def _price_obstacle(
     draft: PlanDraft, ceiling: float, freed: float, one_spot_node: bool
 ) -> Obstacle | None:
-    offer_index = draft.candidates.offer_index
+    offer_index = draft.offer_index
     if not cap_price(draft, draft.opened, ceiling):
         return _not_worth_it(
             sum(offer_index.prices[new_node.candidate] for new_node in draft.opened), freed
@@ -205,18 +205,14 @@ def _price_obstacle(
 
 def _narrow_to_cheapest_spot(draft: PlanDraft) -> Obstacle | None:
     """With few cheaper types, a spot node would chase the cheapest, and least reliable, market."""
-    offer_index, fallbacks, (new_node,) = (
-        draft.candidates.offer_index,
-        draft.selector.fallbacks,
-        draft.opened,
-    )
-    new_node.mask &= offer_index.spot
-    types = fallbacks.fallback_set(new_node.candidate, draft.fitting(new_node)).types
+    offer_index, (new_node,) = draft.offer_index, draft.opened
+    draft.narrow(new_node, offer_index.spot)
+    types = draft.fallback_set(new_node).types
     by_name = offer_index.values(labels.INSTANCE_TYPE)
     for count in range(_SPOT_TYPES_NEEDED, len(types) + 1):
         cheapest = sum(by_name[name] for name in types[:count])
-        if not fallbacks.fallback_set(new_node.candidate, draft.fitting(new_node) & cheapest).short:
-            new_node.mask &= cheapest
+        if not draft.fallback_set(new_node, cheapest).short:
+            draft.narrow(new_node, cheapest)
             return None
     message = (
         f"only {len(types)} cheaper spot types hold its pods, and {_SPOT_TYPES_NEEDED} are needed"

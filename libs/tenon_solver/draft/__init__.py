@@ -1,1 +1,6 @@
-"""The plan under construction, which accepts only bindings that pass the rules."""
+"""The plan under construction, which accepts only bindings that pass the rules.
+
+`pod_classes.py` groups the pending pods, and `offer_selector.py` chooses an offer for a new node
+within `limits.py` and `fallbacks.py`. Those are built once for a solve. `plan_draft.py` has all
+that one attempt changes, and `first_choices.py` settles its offers at the end.
+"""

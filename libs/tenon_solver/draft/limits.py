@@ -1,4 +1,4 @@
-"""What may still be bought: pool limits, reservation counts and the price cap, all alike."""
+"""What a plan may still buy under pool limits, reservations' counts and the price cap."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from tenon_model.catalog import instances_left
 from tenon_model.labels import POOL
 from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, format_quantity
-from tenon_solver.bits import EVERYTHING, Floats, Ints, ThresholdIndex, to_flags
+from tenon_solver.bits import EVERYTHING, BitSet, Floats, Ints, ThresholdIndex, to_flags
 from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.cluster.pool_limits import headroom
 from tenon_solver.offers.needs import LARGEST_AMOUNT
@@ -20,17 +20,25 @@ from tenon_solver.offers.table import launching_pools
 _MICRODOLLARS = 1_000_000
 
 Usage = tuple[int, ...]
-"""An amount for each of the ledger's limits."""
+"""An amount for each of the active limits."""
 
 
 class Limit(NamedTuple):
-    uses: ThresholdIndex  # By offer.
+    """One amount that new nodes use up, and the explanation for a pod that it keeps waiting."""
+
+    uses: ThresholdIndex  # How much of it each offer takes.
     room: int
     reason: str
     message: str
 
 
 class Limits:
+    """The limits before the plan. Only those that `most_nodes` new nodes could reach are `active`.
+
+    `uses` is [offer, limit]. `limit_share` is, for each offer, the sum of its shares of all the
+    limits.
+    """
+
     def __init__(self, candidates: Candidates, price_budget: float | None, most_nodes: int) -> None:
         found = [*_reservations(candidates), *_price_cap(candidates, price_budget)]
         found += [
@@ -41,34 +49,39 @@ class Limits:
         self.active = [each for each in found if each.uses.top * most_nodes > each.room]
         columns = [each.uses.amounts for each in self.active]
         self.uses: Ints = np.array(columns, np.int64).reshape(len(columns), candidates.first_node).T
-        self.left = [each.room for each in self.active]
-        self._affordable: dict[Usage, int] = {}
+        self.room = [each.room for each in self.active]
         self.nothing: Usage = (0,) * len(self.active)
-        self.limit_share: Floats = self.uses @ (1 / np.maximum(np.array(self.left, float), 1))
-
-    def reset(self) -> None:
-        self._affordable.clear()
-        self.left = [each.room for each in self.active]
+        self.limit_share: Floats = self.uses @ (1 / np.maximum(np.array(self.room, float), 1))
 
     def usage_of(self, offer: int) -> Usage:
         return tuple(self.uses[offer].tolist()) if self.active else ()
 
-    def within(self, allowance: Sequence[int]) -> int:
-        """The offers that use no more than this."""
+    def within(self, allowance: Sequence[int]) -> BitSet:
+        """Returns the offers that use no more than this much of each limit."""
         offers = EVERYTHING
         for limit, amount in zip(self.active, allowance, strict=True):
             if amount < limit.uses.top:
                 offers &= ~limit.uses.at_least(max(amount, 0) + 1)
         return offers
 
-    def affordable(self, refund: Usage | None = None) -> int:
-        """The offers that fit in what is left, once a node that is being resized is refunded."""
-        refund = refund or self.nothing
+
+class RemainingLimits:
+    """What one draft's new nodes leave of the limits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.left = list(limits.room)
+        self._limits = limits
+        self._affordable: dict[Usage, BitSet] = {}
+
+    def affordable(self, refund: Usage | None = None) -> BitSet:
+        """Returns the offers that fit in what is left, once a replaced node is refunded."""
+        refund = refund or self._limits.nothing
         if refund not in self._affordable:
-            self._affordable[refund] = self.within(list(map(add, self.left, refund)))
+            self._affordable[refund] = self._limits.within(list(map(add, self.left, refund)))
         return self._affordable[refund]
 
     def exchange(self, old: Usage, new: Usage) -> None:
+        """Gives back one node's usage and takes another's."""
         if old != new:
             self._affordable.clear()
             self.left = [left + a - b for left, a, b in zip(self.left, old, new, strict=True)]

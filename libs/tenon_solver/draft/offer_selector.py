@@ -1,115 +1,107 @@
-"""Chooses the offer for one node among those that hold its pods.
+"""Chooses the offer for one new node, among those that fit its pods."""
 
-The order is the heavier pool, reserved capacity, an ordinary type, and then price, within the
-ledger and the pool's `minValues`.
-"""
-
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tenon_model.plan import SolveOptions
-from tenon_solver.bits import from_flags, lowest, to_flags
+from tenon_solver.bits import BitSet, from_flags, lowest, to_flags
 from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.draft.fallbacks import Fallbacks
 from tenon_solver.draft.limits import Limits, Usage
+from tenon_solver.offers.cost import OfferCosts
 
 
 class OfferChoice(NamedTuple):
+    """A node's first choice of offer, and what the node takes from the limits."""
+
     offer: int
-    usage: Usage  # Enough for the smallest set of options that keeps `minValues`.
+    usage: Usage  # Enough for the smallest set of fallbacks that meets `minValues`.
 
 
 class OfferSelector:
+    """Ranks offers by pool weight, then reserved first, then ordinary types first, then by cost.
+
+    It passes over offers that are sold out, or whose fallbacks would not meet their pool's
+    `minValues`. It keeps nothing about a plan, so attempts can share one.
+    """
+
     def __init__(
         self, candidates: Candidates, options: SolveOptions, most_nodes: int, *, spot: bool = True
     ) -> None:
-        self.offer_index = offer_index = candidates.offer_index
+        self._index = index = candidates.offer_index
+        self.costs = OfferCosts(index, options)
         self.limits = Limits(candidates, options.price_budget, most_nodes)
         self.fallbacks = Fallbacks(candidates)
         self.strict = options.min_values_policy == "Strict"
-        self.available = (
-            offer_index.every & ~candidates.sold_out & ~(0 if spot else offer_index.spot)
-        )
+        self.available = index.every & ~candidates.sold_out & ~(0 if spot else index.spot)
         self.with_min_values = [
-            (bits, wanted)
-            for bits, wanted in zip(
-                offer_index.by_pool_variant, self.fallbacks.min_values, strict=True
-            )
+            (offers, wanted)
+            for offers, wanted in zip(index.by_pool_variant, self.fallbacks.min_values, strict=True)
             if wanted
         ]
-        self._varied = sum(bits for bits, _ in self.with_min_values)
-        self.node_charge = options.node_charge
+        self._has_min_values = sum(offers for offers, _ in self.with_min_values)
 
-    def cost(self, offer: int) -> float:
-        """What the search counts for an offer. A reservation is paid for already."""
-        return self.node_charge + (
-            0 if self.offer_index.reserved >> offer & 1 else self.offer_index.prices[offer]
-        )
+    def without(self, offers: BitSet) -> Self:
+        """Returns a selector that never makes one of these offers a first choice."""
+        narrower = copy(self)
+        narrower.available &= ~offers
+        return narrower
 
-    def choose(
-        self, fitting: int, refund: Usage | None = None, *, lean: bool = False
-    ) -> OfferChoice | None:
-        """With `lean`, the offer that takes least of the limits comes before the cheapest."""
-        if self.limits.active:
-            fitting &= self.limits.affordable(refund)
+    def choose(self, fitting: BitSet, *, spare_limits: bool = False) -> OfferChoice | None:
+        """Returns the best offer. With `spare_limits`, taking least of the limits replaces cost."""
         left = fitting & self.available
         while left:
-            offer = self._first(left, lean)
+            offer = self._first(left, spare_limits)
             if found := self.choice_for(offer, fitting):
                 return found
             left &= ~self._alike(offer)
         return None
 
-    def choice_for(self, offer: int, fitting: int) -> OfferChoice | None:
+    def choice_for(self, offer: int, fitting: BitSet) -> OfferChoice | None:
+        """Returns this offer as a choice, or None if strict `minValues` rule it out."""
         usage = self.limits.usage_of(offer)
-        if not self._varied >> offer & 1:
+        if not self._has_min_values >> offer & 1:
             return OfferChoice(offer, usage)
         if self.fallbacks.fallback_set(offer, fitting).short:
             return None if self.strict else OfferChoice(offer, usage)
-        return OfferChoice(offer, self._leanest_usage(offer, fitting) if any(usage) else usage)
+        return OfferChoice(offer, self._least_usage(offer, fitting) if any(usage) else usage)
 
-    def meeting_min_values(self, fitting: int) -> int:
-        """The holders, less those of pools whose `minValues` they cannot meet."""
-        for bits, _ in self.with_min_values if self.strict else ():
-            left = fitting & bits & self.available
+    def meeting_min_values(self, fitting: BitSet) -> BitSet:
+        """Returns the offers, without those of pools whose strict `minValues` they cannot meet."""
+        if not self.strict:
+            return fitting
+        for offers, _ in self.with_min_values:
+            left = fitting & offers & self.available
             while left and self.fallbacks.fallback_set(lowest(left), fitting).short:
                 left &= ~self._alike(lowest(left))
             if not left:
-                fitting &= ~bits
+                fitting &= ~offers
         return fitting
 
-    def _first(self, offers: int, lean: bool) -> int:
-        offer_index = self.offer_index
-        offers &= next(bits for bits in offer_index.tiers.values() if bits & offers)
-        offers = offers & offer_index.reserved or offers & offer_index.ordinary or offers
-        if lean and self.limits.active:
-            return int(
-                np.where(
-                    to_flags(offers, offer_index.size), self.limits.limit_share, np.inf
-                ).argmin()
-            )
-        return lowest(offers)
+    def _first(self, offers: BitSet, spare_limits: bool) -> int:
+        index = self._index
+        offers = index.best_tier(offers)
+        offers = offers & index.reserved or offers & index.ordinary or offers
+        if spare_limits and self.limits.active:
+            shares = np.where(to_flags(offers, index.size), self.limits.limit_share, np.inf)
+            return int(shares.argmin())
+        return self.costs.cheapest(offers)
 
-    def _alike(self, offer: int) -> int:
-        """The offers that have the same menus as this one: those of its line and sale."""
-        table = self.offer_index.offers
-        return from_flags(
-            (table.pool_variant == table.pool_variant[offer])
-            & (table.purchase_option == table.purchase_option[offer])
-        )
+    def _alike(self, offer: int) -> BitSet:
+        """Returns the offers that have the same fallbacks: those that differ only in type."""
+        variant, option = self._index.offers.pool_variant, self._index.offers.purchase_option
+        return from_flags((variant == variant[offer]) & (option == option[offer]))
 
-    def _leanest_usage(self, offer: int, fitting: int) -> Usage:
-        limits = self.limits
-        fallback_set = self.fallbacks.fallback_set(offer, fitting)
-        for limit_share in sorted(
-            set(limits.limit_share[to_flags(fitting, self.offer_index.size)].tolist())
-        ):
-            if limit_share >= limits.limit_share[offer]:
-                lean = self.fallbacks.fallback_set(
-                    offer, fitting & from_flags(limits.limit_share <= limit_share)
-                )
-                if not lean.short:
-                    fallback_set = lean
+    def _least_usage(self, offer: int, fitting: BitSet) -> Usage:
+        """Returns the least that a claim can take from the limits while it meets `minValues`."""
+        shares = self.limits.limit_share
+        chosen = self.fallbacks.fallback_set(offer, fitting)
+        for share in sorted(set(shares[to_flags(fitting, self._index.size)].tolist())):
+            if share >= shares[offer]:
+                smaller = self.fallbacks.fallback_set(offer, fitting & from_flags(shares <= share))
+                if not smaller.short:
+                    chosen = smaller
                     break
-        return tuple(limits.uses[fallback_set.offers].max(axis=0).tolist())
+        return tuple(self.limits.uses[chosen.offers].max(axis=0).tolist())

@@ -1,49 +1,53 @@
-"""The waiting pods, grouped so that work is done once for all that are alike.
+"""Groups the pending pods, so that work is done once for all that are alike."""
 
-A profile is everything about a pod but its size and priority. A class is the pods of one profile,
-size and priority: the solver cannot tell them apart, and gives them their names back at the end.
-"""
-
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import PodGroup, PodRules
 from tenon_model.quantity import CPU, MEMORY, ONE, PODS
+from tenon_solver.bits import BitSet
 from tenon_solver.cluster.candidates import Candidates, Size
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.offers.custom_labels import variants_for
 from tenon_solver.offers.needs import LARGEST_AMOUNT, needs
-from tenon_solver.rules.inter_pod import DomainCounts, Exclusion, InterPodRule, TopologySpread
-from tenon_solver.rules.node_filters import node_filters
-from tenon_solver.rules.topology import REQUIRED, InterPodRules, SelectedBy
+from tenon_solver.rules.counts import CountedPods, DomainCounts
+from tenon_solver.rules.inter_pod_rule import REQUIRED, InterPodRule
+from tenon_solver.rules.registry import InterPodRules, NodeRules, SelectedBy
 
 _SOFT_TAINT_WEIGHT = 101  # Both kube-scheduler and Karpenter put it above any stated preference.
 
 
 class CompiledPreference(NamedTuple):
-    """A preference: either a fixed set of sites, or a rule."""
+    """A preference, as the candidates that might meet it and the rule, if any, that says when."""
 
     weight: int
-    candidates: int
+    candidates: BitSet
     rule: InterPodRule | None = None
 
 
 @dataclass(eq=False, slots=True)
 class Profile:
+    """Everything that decides where a pod may go, apart from its size and priority."""
+
     spec: PodRules
-    candidates: int  # Those that no binding in this plan could open to it are left out.
-    rules: list[InterPodRule]
-    preferences: list[CompiledPreference]  # Heaviest first.
-    counted: list[DomainCounts]
-    read: list[DomainCounts]
+    candidates: BitSet  # Those that pass its node rules and might pass its inter-pod rules.
+    counted_in: list[CountedPods]  # The counts that include such a pod.
+    reads: list[CountedPods] = field(default_factory=list)  # The counts that its rules look at.
+    rules: list[InterPodRule] = field(default_factory=list)  # The required ones.
+    preferences: list[CompiledPreference] = field(default_factory=list)  # Heaviest first.
     classes: list["PodClass"] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
 class PodClass:
+    """The pods of one profile, size and priority. The search only counts them, without names."""
+
     index: int
     profile: Profile
     size: Size
@@ -52,6 +56,11 @@ class PodClass:
 
 
 class Demand:
+    """The pending pods of one solve, in classes, with their rules. No attempt changes it.
+
+    `lightest` gives, for some specs, the weight below which their preferences are ignored.
+    """
+
     def __init__(
         self,
         cluster: Cluster,
@@ -59,37 +68,39 @@ class Demand:
         options: SolveOptions,
         lightest: Mapping[PodRules, int] = {},
     ) -> None:
-        """`lightest` gives some specs the least weight of preference that is to count."""
         groups = sorted((each for each in groups if each.pods), key=lambda group: group.pods[0])
         specs = dict.fromkeys(each.shape.rules for each in groups)
         repelling = {term.key for term in cluster.pod_index.anti_affinity}
         offer_index = cluster.offer_index(variants_for(cluster.setup, specs, repelling))
         self.options = options
         self.candidates = Candidates(cluster, offer_index, _resources(groups))
+        self.node_rules = NodeRules(self.candidates)
         self.profiles: list[Profile] = []
         self.classes: list[PodClass] = []
-        self.counted_profiles: dict[DomainCounts, list[Profile]] = defaultdict(list)
-        self.owners: dict[DomainCounts, list[tuple[Profile, InterPodRule]]] = defaultdict(list)
+        self.counted_profiles: dict[CountedPods, list[Profile]] = defaultdict(list)
+        self.owners: dict[CountedPods, list[tuple[Profile, InterPodRule]]] = defaultdict(list)
+        self.running = DomainCounts()  # Before the plan.
         usual = _SOFT_TAINT_WEIGHT if options.preference_policy == "Ignore" else 0
         self._lightest = {spec: max(lightest.get(spec, 0), usual) for spec in specs}
-        self._inter_pod = InterPodRules(self.candidates, self._lightest)
-        self._passing: dict[object, tuple[int, int]] = {}
+        self._in_force = {s: _without_lighter(s, weight) for s, weight in self._lightest.items()}
+        self._inter_pod = InterPodRules(self.candidates, self._in_force.values())
+        self._untainted = cache(partial(self.candidates.tolerated, soft=True))
         self._classify(groups)
         self.pods = sum(len(each.pods) for each in self.classes)
+        self.readers: Counter[CountedPods] = Counter()  # The pods whose rules read each count.
+        for each in self.classes:
+            for counted in each.profile.reads:
+                self.readers[counted] = self.readers.get(counted, 0) + len(each.pods)
 
-    def reset(self) -> None:
-        """Puts every tally back to what it was before the plan."""
-        for counts, owners in self.owners.items():
-            counts.by_domain = dict(counts.base)
-            counts.readers = sum(len(each.pods) for owner, _ in owners for each in owner.classes)
-
-    def first_reader(self, counts: DomainCounts) -> InterPodRule | None:
-        """It tells what the tally is for: one that a spread reads is read by spreads alone."""
-        owners = self.owners.get(counts)
+    def first_reader(self, counted: CountedPods) -> InterPodRule | None:
+        """Returns one of the rules that read these counts, if any does."""
+        owners = self.owners.get(counted)
         return owners[0][1] if owners else None
 
-    def is_spread(self, counts: DomainCounts) -> bool:
-        return isinstance(self.first_reader(counts), TopologySpread)
+    def is_balanced(self, counted: CountedPods) -> bool:
+        """Returns whether topology spreads read these counts. Then no other kind of rule does."""
+        rule = self.first_reader(counted)
+        return rule is not None and rule.balances
 
     def _classify(self, groups: Sequence[PodGroup]) -> None:
         by_labels: dict[object, Profile] = {}
@@ -115,50 +126,40 @@ class Demand:
             found.pods.extend(group.pods)
 
     def _profile(self, spec: PodRules, selected_by: SelectedBy) -> Profile:
-        candidates = self.candidates
-        allowed, untainted = self._node_filters(spec)
-        counted = self._inter_pod.counted_in(spec, selected_by)
-        profile = Profile(spec, allowed, [], [], counted, [])
-        if allowed & ~untainted and self._lightest[spec] <= _SOFT_TAINT_WEIGHT:
-            profile.preferences.append(CompiledPreference(_SOFT_TAINT_WEIGHT, untainted))
-        for each in spec.preferences:
-            if each.nodes is not None and each.weight >= self._lightest[spec]:
-                profile.preferences.append(
-                    CompiledPreference(each.weight, candidates.meeting(each.nodes))
-                )
-        for weight, rule in self._inter_pod.rules_for(spec, selected_by):
-            profile.read.append(rule.counts)
-            self.owners[rule.counts].append((profile, rule))
-            # More pods can only close sites to a rule that keeps apart; for others, only open them.
-            ever = (
-                rule.open_candidates(candidates)
-                if isinstance(rule, Exclusion)
-                else rule.counts.topology.scope
-            )
-            if weight == REQUIRED:
+        candidates, in_force = self.candidates, self._in_force[spec]
+        counted_in = self._inter_pod.counted_in(in_force, selected_by.counted_in)
+        profile = Profile(spec, self.node_rules.passing(spec), counted_in)
+        preferences, untainted = profile.preferences, self._untainted(spec.tolerations)
+        if profile.candidates & ~untainted and self._lightest[spec] <= _SOFT_TAINT_WEIGHT:
+            preferences.append(CompiledPreference(_SOFT_TAINT_WEIGHT, untainted))
+        for each in in_force.preferences:
+            if each.nodes is not None:
+                preferences.append(CompiledPreference(each.weight, candidates.meeting(each.nodes)))
+        for rule in self._inter_pod.rules_for(in_force, selected_by):
+            profile.reads.append(rule.counted)
+            self.owners[rule.counted].append((profile, rule))
+            ever_open = rule.ever_open(self.running, candidates)
+            if rule.weight == REQUIRED:
                 profile.rules.append(rule)
-                profile.candidates &= ever
+                profile.candidates &= ever_open
             else:
-                profile.preferences.append(CompiledPreference(weight, ever, rule))
-        profile.preferences.sort(key=lambda preference: -preference.weight)
-        for counts in counted:
-            self.counted_profiles[counts].append(profile)
+                preferences.append(CompiledPreference(rule.weight, ever_open, rule))
+        preferences.sort(key=lambda each: -each.weight)
+        for counted in counted_in:
+            self.counted_profiles[counted].append(profile)
         self.profiles.append(profile)
         return profile
 
-    def _node_filters(self, spec: PodRules) -> tuple[int, int]:
-        """The sites that pass every gate, and those with no `PreferNoSchedule` taint to mind."""
-        key = spec.node_choices, spec.volume_choices, spec.tolerations
-        if key not in self._passing:
-            allowed = self.candidates.every
-            for check in node_filters(self.candidates, spec):
-                allowed &= check.passing
-            self._passing[key] = allowed, self.candidates.tolerated(spec.tolerations, soft=True)
-        return self._passing[key]
+
+def _without_lighter(spec: PodRules, weight: int) -> PodRules:
+    """Returns the spec without the preferences that weigh less than this."""
+    if not weight or not spec.preferences:
+        return spec
+    return replace(spec, preferences=tuple(p for p in spec.preferences if p.weight >= weight))
 
 
 def _resources(groups: Sequence[PodGroup]) -> list[str]:
-    """Every resource that a waiting pod asks for, the usual ones first."""
+    """Returns every resource that a pending pod requests, with CPU, memory and pods first."""
     asked = {PODS}
     for group in groups:
         asked.update(needs(group.shape) if group.shape.attachments else group.shape.requests)

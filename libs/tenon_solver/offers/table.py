@@ -192,7 +192,7 @@ def _listing(catalog: Catalog, table: Offers) -> Offers:
 
 
 def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:
-    """Applies NodeOverlays. An offer that gains resources gets its own copy of its instance type."""
+    """Applies NodeOverlays. An offer that gains resources gets a copy of its instance type."""
     for matching, rows in _matches(table, overlays):
         table.price[rows] = [overlaid_price(matching, each) for each in table.price[rows].tolist()]
         if any(overlay.capacity for overlay in matching):

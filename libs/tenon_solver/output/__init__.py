@@ -1,1 +1,1 @@
-"""What a finished draft is written out as: claims, explanations and the lower bound."""
+"""Writes a finished draft out: its claims, why pods still wait, and a lower bound on its price."""

@@ -29,6 +29,8 @@ _FROM_THE_FALLBACKS = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, 
 
 
 class _Template(NamedTuple):
+    """What the claims of one offer and fallback set share, and their DaemonSets' requests."""
+
     claim: NodeClaim
     overhead: Resources
 
@@ -39,31 +41,25 @@ def write_claims(draft: PlanDraft) -> dict[DraftNode, NodeClaim]:
 
 
 def _fallback_sets(draft: PlanDraft) -> Iterator[tuple[DraftNode, FallbackSet]]:
-    """A claim counts toward limits at its largest option, so what is left of them is shared out."""
-    limits, fallbacks = draft.selector.limits, draft.selector.fallbacks
-    fallback_sets = [
-        fallbacks.fallback_set(node.candidate, draft.fitting(node)) for node in draft.opened
-    ]
-    alike = Counter(map(id, fallback_sets))
-    distinct = {id(fallback_set): fallback_set for fallback_set in fallback_sets}
-    largest = [
-        limits.uses[fallback_set.offers].max(axis=0) * float(alike[key])
-        for key, fallback_set in distinct.items()
-    ]
-    if (
-        not limits.active
-        or (np.sum(largest, axis=0) <= [each.room for each in limits.active]).all()
-    ):
-        yield from zip(draft.opened, fallback_sets, strict=True)
+    """Yields each new node with its fallbacks.
+
+    A claim counts toward the limits at its largest fallback. If the widest sets would not all fit,
+    the nodes share what the plan leaves of each limit.
+    """
+    limits = draft.limits
+    widest = [draft.fallback_set(node) for node in draft.opened]
+    alike = Counter(map(id, widest))
+    distinct = {id(each): each for each in widest}
+    largest = [limits.uses[x.offers].max(axis=0) * float(alike[key]) for key, x in distinct.items()]
+    if not limits.active or (np.sum(largest, axis=0) <= limits.room).all():
+        yield from zip(draft.opened, widest, strict=True)
         return
-    left = list(limits.left)
+    left = list(draft.remaining.left)
     sharers = [sum(bool(node.usage[n]) for node in draft.opened) for n in range(len(left))]
     for node in draft.opened:
         shares = zip(node.usage, left, sharers, strict=True)
         allowance = [own + spare // max(among, 1) for own, spare, among in shares]
-        fallback_set = fallbacks.fallback_set(
-            node.candidate, draft.fitting(node) & limits.within(allowance)
-        )
+        fallback_set = draft.fallback_set(node, limits.within(allowance))
         for n, used in enumerate(limits.uses[fallback_set.offers].max(axis=0).tolist()):
             left[n] -= max(used - node.usage[n], 0)
             sharers[n] -= bool(node.usage[n])
@@ -71,9 +67,11 @@ def _fallback_sets(draft: PlanDraft) -> Iterator[tuple[DraftNode, FallbackSet]]:
 
 
 class _Writer:
+    """Names and fills in the claims of one draft."""
+
     def __init__(self, draft: PlanDraft) -> None:
-        self._draft, self._offer_index = draft, draft.candidates.offer_index
-        self._options = draft.demand.options
+        self._draft, self._offer_index = draft, draft.offer_index
+        self._options = draft.options
         self._templates: dict[tuple[int, int], _Template] = {}
         self._requested: dict[tuple[int, Size], Resources] = {}
         self._custom_keys: dict[str, list[str]] = {}
@@ -104,8 +102,8 @@ class _Writer:
         return msgspec.structs.replace(claim, name=name, labels=named, requested=requested)
 
     def _name(self, pool: str) -> str:
-        """Steps through all five-letter endings, from a start that the seed picks."""
-        cluster = self._draft.candidates.cluster
+        """Returns an unused name. It steps through all five-letter endings from a seeded start."""
+        cluster = self._draft.cluster
         while True:
             self._serial += _NAME_STRIDE
             rest, last = divmod(self._serial, len(_NAME_LETTERS))
@@ -147,6 +145,7 @@ class _Writer:
         return _Template(claim, offer_index.overhead(offer))
 
     def _largest(self, fallback_set: FallbackSet) -> Resources:
+        """Returns the most of each resource that any of the fallbacks has."""
         names, table = self._offer_index.capacities
         peaks = (
             table[self._offer_index.offers.instance_type[fallback_set.offers]].max(axis=0).tolist()
@@ -156,14 +155,15 @@ class _Writer:
     def _requirements(
         self, pool: NodePool, node_labels: Labels, fallback_set: FallbackSet
     ) -> Iterator[Expression]:
+        """Yields the pool's requirements, narrowed to the fallbacks and custom labels."""
         asked = {each.key: each for each in pool.requirements}
-        fallbacks = self._draft.selector.fallbacks
+        fallbacks = self._draft.fallbacks
         chosen = {
             key: fallbacks.values(fallback_set.offers, key) for key in _FROM_THE_FALLBACKS[1:]
         }
         chosen[labels.INSTANCE_TYPE] = list(fallback_set.types)
         if pool.name not in self._custom_keys:
-            catalog = self._draft.candidates.cluster.setup.catalogs[pool.node_class]
+            catalog = self._draft.cluster.setup.catalogs[pool.node_class]
             self._custom_keys[pool.name] = [each.key for each in custom_requirements(pool, catalog)]
         for key in self._custom_keys[pool.name]:
             asked[key] = Requirement.of(key, "DoesNotExist")

@@ -1,13 +1,13 @@
-"""A proven floor on the price of any new nodes that hold the placed pods.
+"""Proves a lower bound on the price of any new nodes that could take the placed pods.
 
-It uses only what no plan can get around: sizes, required node rules, and required anti-affinity
-and host ports within one kind of pod. Pins, spreads, preferences and limits are left out, and the
-existing nodes and reservations are taken to be filled perfectly, for nothing.
+It uses only what no plan can get around: sizes, required node rules, and the anti-affinity and host
+ports that keep a pod from its own kind. It ignores spreads, preferences and limits, and assumes
+that existing nodes and reservations are filled perfectly and cost nothing.
 """
 
 import numpy as np
 
-from tenon_solver.bits import EVERYTHING, Bools, Floats, Ints, to_flags
+from tenon_solver.bits import EVERYTHING, BitSet, Bools, Floats, Ints, lowest, to_flags
 from tenon_solver.cluster.candidates import Size
 from tenon_solver.draft.limits import Limits
 from tenon_solver.draft.plan_draft import PlanDraft
@@ -16,7 +16,7 @@ from tenon_solver.packing.columns import in_units, undominated
 from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.problem import Problem
 from tenon_solver.packing.whole_nodes import whole_node_bound
-from tenon_solver.rules.inter_pod import DomainCounts, Exclusion
+from tenon_solver.rules.counts import CountedPods
 
 _WORTH_TIGHTENING = 1.01
 _ROWS = 16
@@ -24,17 +24,17 @@ _UNAFFORDABLE = 1e9  # The price of a second copy of a node that exists.
 
 
 def lower_bound(draft: PlanDraft) -> float:
+    """Returns the lower bound for the draft's placed pods, in dollars an hour."""
     if not draft.opened:
         return 0.0
-    placed = {each: len(each.pods) - draft.waiting[each] for each in draft.demand.classes}
-    paid = sum(draft.candidates.offer_index.prices[node.candidate] for node in draft.opened)
-    return lower_bound_for(draft.demand, placed, draft.selector.limits, paid)
+    paid = sum(draft.offer_index.prices[node.candidate] for node in draft.opened)
+    return lower_bound_for(draft.demand, draft.placed(), draft.limits, paid)
 
 
 def lower_bound_for(
     demand: Demand, pods: dict[PodClass, int], limits: Limits, paid: float
 ) -> float:
-    """The floor for that many pods of each class, given a fleet that holds them for `paid`."""
+    """Returns the lower bound for that many pods of each class, given a fleet that costs `paid`."""
     candidates = demand.candidates
     given = np.ones(candidates.count)
     given[: candidates.first_node] = 0
@@ -61,12 +61,13 @@ def lower_bound_for(
 
 
 def fair_prices(demand: Demand) -> Floats:
-    """[class]: what one pod adds to the price of an ideal new fleet, in its heaviest pools."""
+    """Returns, by class, what a pod adds to the price of an ideal fleet from its best tier."""
     candidates, offer_index = demand.candidates, demand.candidates.offer_index
     wanted = {}
     for each in demand.classes:
         offers = each.profile.candidates & candidates.fitting(each.size) & ~offer_index.reserved
-        if tier := next((bits for bits in offer_index.tiers.values() if bits & offers), 0):
+        if offers:
+            tier = offer_index.tier_of(lowest(offer_index.best_tier(offers)))
             wanted[each] = each.profile.candidates & tier & ~offer_index.reserved, len(each.pods)
     prices = np.zeros(len(demand.classes))
     if wanted:
@@ -78,15 +79,16 @@ def fair_prices(demand: Demand) -> Floats:
 
 
 def _relaxation(
-    demand: Demand, wanted: dict[PodClass, tuple[int, int]], free: Bools
+    demand: Demand, wanted: dict[PodClass, tuple[BitSet, int]], free: Bools
 ) -> tuple[Problem, Ints, list[int]]:
-    """From the sites and count of each class: a problem, each column's site, each class's item.
+    """Builds the relaxed problem from the candidates and the count of each class.
 
-    `free` marks the sites that cost nothing and are few, so that they rule out no other.
+    It also returns each column's candidate and each class's item. `free` marks the candidates that
+    cost nothing. There are only so many of those, so they never make another column unnecessary.
     """
     candidates, offer_index = demand.candidates, demand.candidates.offer_index
-    counters: dict[DomainCounts, int] = {}
-    increments = {each: _loner_counters(each, counters) for each in demand.profiles}
+    counters: dict[CountedPods, int] = {}
+    increments = {each: _one_a_node_counters(each, counters) for each in demand.profiles}
     items: dict[tuple[Size, int, tuple[int, ...]], int] = {}
     item_of = [
         items.setdefault((each.size, mask, increments[each.profile]), len(items))
@@ -118,13 +120,13 @@ def _relaxation(
     return problem, kept, item_of
 
 
-def _loner_counters(profile: Profile, counters: dict[DomainCounts, int]) -> tuple[int, ...]:
-    """One counter, capped at 1, for each rule under which no two such pods share a node."""
+def _one_a_node_counters(profile: Profile, counters: dict[CountedPods, int]) -> tuple[int, ...]:
+    """Returns a counter, capped at 1, for each rule that allows one such pod on a node."""
     return tuple(
-        counters.setdefault(rule.counts, len(counters))
+        counters.setdefault(rule.counted, len(counters))
         for rule in profile.rules
-        if isinstance(rule, Exclusion)
-        and rule.counts.exclusive
-        and rule.counts in profile.counted
-        and not profile.candidates & ~rule.counts.topology.scope
+        if rule.repels
+        and rule.counted.exclusive
+        and rule.counted in profile.counted_in
+        and not profile.candidates & ~rule.counted.topology.scope
     )

@@ -1,1 +1,16 @@
-"""Chooses a fleet by price and deals pods onto it by counts. It knows sizes, sets and counters."""
+"""Bin packing on plain arrays: chooses the cheapest nodes for some pods, and assigns the pods.
+
+Nothing here knows of labels or rules. An *item* is some identical pods, a *column* is a kind of
+node that can be bought, and a *bin* is one node with its pods. A *counter* caps how many pods of
+some items a node may have. *Twins* are columns that differ only in which items they admit, as one
+instance type does in several zones. `problem.py` defines these, and `pack.py` is the entry point:
+
+1. `columns.py` drops the offers that cannot be in a cheapest fleet.
+2. `cover.py` finds the cheapest fractional fleet, which is also a lower bound.
+3. With many pods to a node, `lp_rounding.py` rounds that fleet, and `assign.py` fills it by
+   `split.py`. With few, `patterns.py` uses column generation (`shapes.py`, `master.py` and
+   `pricing.py`).
+4. `local_search.py` repacks the nodes that waste the most.
+
+`limits.py` decides which pods to admit when limits leave too little for all of them.
+"""

@@ -1,4 +1,4 @@
-"""Deals pods onto a chosen fleet, one item at a time and to all nodes at once."""
+"""Assigns pods to a chosen fleet, one item at a time and to all nodes at once."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _TIGHT = 0.3  # A counter is tight if its pods need this share of the nodes.
 
 
 class Assigner:
-    """A fleet that is being filled. `left` holds the pods that have no node yet."""
+    """A fleet that is being filled. `left` counts each item's pods that have no node yet."""
 
     def __init__(self, problem: Problem, columns: Ints, count: Ints) -> None:
         self.problem, self.columns = problem, columns
@@ -21,12 +21,13 @@ class Assigner:
 
     @classmethod
     def resuming(cls, problem: Problem, bins: list[Bin], count: Ints) -> "Assigner":
-        """Starts from bins that already hold some of the pods."""
+        """Starts from bins that already have some of the pods."""
         assigner = cls(problem, np.array([each.column for each in bins], np.int64), count)
         owner, items, counts = entries(bins)
         order = np.argsort(items, kind="stable")
-        for part in np.split(order, np.flatnonzero(np.diff(items[order])) + 1) if bins else ():
-            assigner.put(int(items[part[0]]), owner[part], counts[part])
+        if bins:
+            for part in np.split(order, np.flatnonzero(np.diff(items[order])) + 1):
+                assigner.put(int(items[part[0]]), owner[part], counts[part])
         return assigner
 
     def fits(self, item: int, among: Ints | slice = EVERY_NODE) -> Ints:
@@ -48,7 +49,7 @@ class Assigner:
         return list(waiting[np.argsort(-self.problem.bulk[waiting], kind="stable")].tolist())
 
     def assign_best_fit(self, items: list[int]) -> None:
-        """Best fit: the nodes that hold the fewest more of an item take it first."""
+        """Assigns each item first to the nodes that have room for the fewest of its pods."""
         for item in items:
             fits = self.fits(item)
             if len(nodes := fits.nonzero()[0]):
@@ -56,7 +57,11 @@ class Assigner:
                 self.put(item, *first_come(fits, order, int(self.left[item])))
 
     def assign_evenly(self) -> None:
-        """For many small pods a node: every node gets the mix that its column can afford."""
+        """Gives all the nodes of a column about the same mix of pods, so that they fill up evenly.
+
+        `smooth_split` decides each column's mix. Each item then goes to the nodes that are furthest
+        behind their share of the resources that it uses.
+        """
         problem = self.problem
         unit = np.maximum(self.left @ problem.size.astype(float) / self.left.sum(), 1e-9)
         for item in self._tightly_capped():
@@ -91,7 +96,7 @@ class Assigner:
             self.put(item, nodes, counts)
 
     def _tightly_capped(self) -> list[int]:
-        """Items that must spread over most nodes, and so cannot follow a split by size."""
+        """Returns the items whose caps force them onto most nodes, whatever their size."""
         problem, pods = self.problem, dict[int, int]()
         capped = [item for item in self.largest_first() if problem.increments[item]]
         for item in capped:
@@ -104,7 +109,7 @@ class Assigner:
         return [item for item in capped if tightness[item] >= _TIGHT * len(self.columns)]
 
     def bins(self) -> list[Bin]:
-        """The nodes that got pods."""
+        """Returns the nodes that got pods."""
         contents: list[dict[int, int]] = [{} for _ in self.columns]
         for item, nodes, counts in self._assigned:
             for node, count in zip(nodes, counts, strict=True):

@@ -1,4 +1,4 @@
-"""Boils thousands of offers down to the few dozen columns that a cheapest fleet can need."""
+"""Reduces thousands of offers to the few dozen columns that a cheapest fleet can need."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,21 +13,28 @@ _KINDS_SIFTED_TOGETHER = 12
 
 @dataclass(eq=False)
 class ProblemBuilder:
-    """Items, and every offer that they could use. The fields are those of `Problem`."""
+    """Items and every offer that they could use, from which `Problem`s are made.
+
+    The fields that have no comment are those of `Problem`, with an offer in place of each column.
+    """
 
     size: Ints
     count: Ints
     increments: list[tuple[int, ...]]
     caps: Sequence[int]
     mask_of: list[int]  # [item]: its row of `admits`.
-    offers: Ints  # [listed offer]: its number in the market.
+    offers: Ints  # [listed offer]: its number among all offers.
     admits: Bools  # [mask, listed offer]
     room: Ints
     cost: Floats
     swaps: list[Swap] = field(default_factory=list)
 
     def problem(self, uses: Ints, left: Ints, listed: Bools | None = None) -> tuple[Problem, Ints]:
-        """With the offer of each column. `uses` is [offer in the market, limit]."""
+        """Returns a problem under these limits, and the offer of each of its columns.
+
+        `uses` is [offer, limit], for all offers. `listed` restricts the offers that may become
+        columns.
+        """
         rows = np.arange(len(self.offers)) if listed is None else np.flatnonzero(listed)
         uses = uses[self.offers]
         merits = np.concatenate([self.room, -uses], axis=1)[rows]
@@ -52,7 +59,7 @@ class ProblemBuilder:
 
 
 def in_units(size: Ints, room: Ints, count: Ints) -> tuple[Ints, Ints]:
-    """Sizes and rooms in the largest whole units, with no more room than all the pods could use."""
+    """Returns sizes and rooms in the largest whole units, with room capped at the pods' total."""
     unit = np.maximum(np.gcd.reduce(size, axis=0), 1)
     size, room = size // unit, np.maximum(room, 0) // unit
     total = np.minimum(count @ size.astype(float) * (1 + 1e-12), 2.0**61).astype(np.int64)
@@ -60,9 +67,10 @@ def in_units(size: Ints, room: Ints, count: Ints) -> tuple[Ints, Ints]:
 
 
 def undominated(room: Ints, cost: Floats, admits: Bools) -> Ints:
-    """The offers that no offer of the same cost or less covers, cheapest first.
+    """Returns the offers for which no other is as cheap, as large and admits the same pods.
 
-    `room` is [offer, anything of which more is better], and `admits` is [set of pods, offer].
+    They come cheapest first. `room` is [offer, anything of which more is better], and `admits` is
+    [set of pods, offer].
     """
     order = np.lexsort((-admits.sum(axis=0), -np.log1p(np.abs(room)).sum(axis=1), cost))
     first, kind = distinct_rows(admits.T)
@@ -79,7 +87,10 @@ def undominated(room: Ints, cost: Floats, admits: Bools) -> Ints:
 
 
 def _sift(table: Ints, covers: Bools) -> list[int]:
-    """`table` has a column for each offer, cheapest first: its room, its kind and its number."""
+    """Keeps the cheapest offer, drops all that it dominates, and repeats.
+
+    `table` has a column for each offer, cheapest first, with its room, its kind and its number.
+    """
     kept = []
     while table.shape[1]:
         best = table[:, :1]
@@ -92,7 +103,7 @@ def _sift(table: Ints, covers: Bools) -> list[int]:
 
 
 def variety(room: Ints, values: Ints) -> Ints:
-    """For each offer, how many distinct values the offers with at least its room have."""
+    """Counts, for each offer, the distinct values among the offers that have at least its room."""
     first, kind = distinct_rows(room)
     rooms = room[first]
     covered = np.ones((len(rooms), len(rooms)), bool)

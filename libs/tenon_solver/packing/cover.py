@@ -1,8 +1,8 @@
 """The covering program: inequalities that every fleet must satisfy, and the cheapest that does.
 
-A row gives each pod a weight and each column the most weight that one node can hold. Most rows
-pair a set of columns with a *measure*: a function of a size that can only grow when sizes are
-added, so that the pods on a node together never measure more than its room.
+Each row gives every pod a weight, and every column the most weight that one of its nodes can take.
+Most rows pair a set of columns with a *measure*: a function of size under which the pods on a node
+never add up to more than the node's room. CPU is one, and so is the lesser of CPU and memory.
 """
 
 from collections import defaultdict
@@ -23,6 +23,11 @@ _TOLERANCE = 1e-6
 
 
 class Cover:
+    """The covering program for `count` pods of each item. `demand` is the weight in each row.
+
+    The first `measured` rows come from measures, and the rest from counters.
+    """
+
     def __init__(self, problem: Problem, count: Ints) -> None:
         self._problem = problem
         items = np.flatnonzero(count)
@@ -44,12 +49,12 @@ class Cover:
         self.duals: Floats = np.zeros(0)  # For each active row, from the last solve.
 
     def supply(self, rows: Ints | slice, columns: Ints | slice = slice(None)) -> Floats:
-        """[row, column]"""
+        """Returns what one node of each column gives each row, as [row, column]."""
         sets, capacity = self._sets[:, columns], self._capacity[:, columns]
         return np.asarray(sets[self._set_of[rows]] * capacity[self._measure_of[rows]])
 
     def supplied(self, nodes: Floats | Ints, need: Floats | None = None) -> Floats:
-        """What a fleet gives each row. A node counts for at most the row's `need`."""
+        """Returns what a fleet gives each row. A node counts for at most the row's `need`."""
         used = np.flatnonzero(nodes)
         supply = self.supply(slice(None), used)
         return np.asarray(
@@ -63,9 +68,10 @@ class Cover:
         left: Ints | None = None,
         at_least_zero: Floats | None = None,
     ) -> Floats | None:
-        """The cheapest fractional fleet, or None if the limits rule every fleet out.
+        """Returns the cheapest fractional fleet, or None if the limits rule every fleet out.
 
-        Rows join the program only once they are broken; few ever are.
+        A row joins the program only once a solution breaks it, and few ever do. `at_least_zero` has
+        extra rows over the columns, whose sums may not be negative.
         """
         program, uses = Program(), self._problem.uses
         program.add_columns(cost, np.zeros((len(cost), 0)))
@@ -102,10 +108,10 @@ class Cover:
         return nodes
 
     def bound(self, need: Floats, price: Floats) -> float:
-        """A proven floor on price, from the last solve's duals and this arithmetic alone.
+        """Returns a lower bound on price from the last duals, without trusting the LP solver.
 
-        If row prices value no column above its price, they value the need at no more than any
-        fleet that meets it costs. So the duals are scaled until that is so.
+        If prices for the rows value no column above its price, they value the need at no more than
+        any fleet that meets it costs. The duals are scaled until that is so.
         """
         supply = np.minimum(self.supply(self._active), need[self._active, None])
         duals = np.where((supply[:, price <= 0] > 0).any(axis=1), 0, self.duals)
@@ -114,7 +120,10 @@ class Cover:
         return float(duals @ need[self._active] / excess) if excess > 0 else 0.0
 
     def tightest(self, need: Floats, nodes: Floats, count: int) -> tuple[Floats, Floats]:
-        """The rows that a fleet meets most narrowly, and their sum at the last solve's duals."""
+        """Returns supply and need for the rows that a fleet meets most narrowly.
+
+        One more row is their sum, weighted by the last solve's duals.
+        """
         rows = np.flatnonzero(need > 0)
         surplus = self.supplied(nodes, need)[rows] / need[rows]
         rows = np.concatenate([self._active, rows[np.argsort(surplus, kind="stable")[:count]]])
@@ -123,7 +132,7 @@ class Cover:
         return np.vstack([supply, weights @ supply]), np.append(need[rows], weights @ need[rows])
 
     def pod_prices(self) -> Floats:
-        """[item]: what the last solve's duals charge one pod for its size."""
+        """Returns, by item, what the last solve's duals charge one pod for its size."""
         prices = np.zeros(len(self._problem.count))
         for row, dual in zip(self._active.tolist(), self.duals.tolist(), strict=True):
             if row < self.measured:
@@ -137,7 +146,7 @@ class Cover:
 
 
 def rough_fleet(problem: Problem) -> Floats:
-    """[column]: the cheapest fractional fleet, or no nodes if there is none."""
+    """Returns the nodes of each column in the cheapest fractional fleet, or all zeros."""
     count = problem.count * problem.reach.any(axis=1)
     cover = Cover(problem, count) if count.any() else None
     fleet = cover.solve(cover.demand, problem.cost, problem.left) if cover else None
@@ -147,13 +156,13 @@ def rough_fleet(problem: Problem) -> Floats:
 def _most_broken(broken: Floats) -> Ints:
     rows = np.flatnonzero(broken > _TOLERANCE)
     rows = rows[np.argsort(-broken[rows], kind="stable")]
-    # Neighbours in this order are often one row in two guises, so the pick is spread out.
+    # Neighbours in this order are often near duplicates, so the picks are spread out.
     picks = {int(len(rows) ** (step / _ROWS_A_ROUND)) - 1 for step in range(_ROWS_A_ROUND + 1)}
     return rows[sorted(picks)] if len(rows) else rows
 
 
 def _column_sets(reach: Bools, bulk: Floats) -> tuple[Bools, Bools]:
-    """Sets of columns, as [set, column], and the items confined to each, as [set, item]."""
+    """Returns sets of columns as [set, column], and the items confined to each as [set, item]."""
     first, kind = distinct_rows(reach)
     kinds = reach[first]
     outside = kinds.astype(np.float32) @ (~kinds).T.astype(np.float32)  # [kind, set]
@@ -169,7 +178,7 @@ def _column_sets(reach: Bools, bulk: Floats) -> tuple[Bools, Bools]:
 
 
 def _measures(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Floats]:
-    """Each measure of every item, as [item, measure], and of every column, as [measure, column]."""
+    """Returns the measures of items as [item, measure], and of columns as [measure, column]."""
     size, room = problem.size[items], problem.room
     both = np.concatenate([size, room]) / np.maximum(room.max(axis=0), 1)
     parts = [both]
@@ -187,7 +196,7 @@ def _measures(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Floats
 
 
 def _telling_ratios(size: Floats, pods: Ints, room: Floats) -> Floats:
-    """Ratios of the second resource to the first. Such a row is tightest at some pod's own."""
+    """Picks ratios of two resources from among the pods' own, where a row is tightest."""
     room = room[(room > 0).all(axis=1)]
     asks = (size > 0).all(axis=1)
     if not len(room) or not asks.any():
@@ -202,7 +211,7 @@ def _telling_ratios(size: Floats, pods: Ints, room: Floats) -> Floats:
 
 
 def _counter_rows(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Floats]:
-    """Rows for pods that may share a node with few of their kind: [row, column], and [row]."""
+    """Returns the rows for pods that are capped on each node: [row, column], and each demand."""
     count = dict(zip(items.tolist(), pods.tolist(), strict=True))
     capacity, demands = [], []
     joint = np.zeros(problem.room.shape)
@@ -228,7 +237,7 @@ def _counter_rows(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Fl
 
 
 def tightest_counters(problem: Problem, count: dict[int, int]) -> list[tuple[int, list[int]]]:
-    """The counters that need the most nodes, each with the items that take it."""
+    """Returns the counters that need the most nodes, each with the items that add to it."""
     takers: dict[int, list[int]] = defaultdict(list)
     for item in count:
         for counter in problem.increments[item]:

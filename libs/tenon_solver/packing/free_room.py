@@ -1,4 +1,4 @@
-"""Free room and counters over a row of nodes, for dealing one item to many nodes at once."""
+"""Tracks the free room of many nodes, so that an item can be assigned to all of them at once."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,8 @@ _ALIKE = 2.5
 
 
 class FreeRoom:
+    """The free resources and the counters of some nodes, as arrays."""
+
     def __init__(self, room: Ints, caps: Sequence[int]) -> None:
         self.free: Ints = np.array(room.T, order="C")  # [resource, node]
         self.taken: dict[int, Ints] = {}  # By counter: [node]. A missing one is all zeros.
@@ -35,7 +37,7 @@ class FreeRoom:
         must_be_zero: Sequence[int] = (),
         among: Ints | slice = EVERY_NODE,
     ) -> Ints:
-        """How many more such pods each node holds."""
+        """Returns how many more such pods fit on each node."""
         free, asked = self.free[:, among], size.tolist()
         # Dividing floats is several times quicker, and as exact for amounts under 2**53.
         if all(asked):
@@ -52,12 +54,12 @@ class FreeRoom:
         return fits
 
     def suits(self, size: Ints) -> Bools:
-        """The nodes whose first two resources such pods would use up at much the same pace."""
+        """Flags the nodes whose first two resources are free in about this pod's ratio."""
         first, second = (self.free[0] * float(size[1])), (self.free[1] * float(size[0]))
         return np.asarray((first <= second * _ALIKE) & (second <= first * _ALIKE))
 
     def put(self, size: Ints, increments: Sequence[int], nodes: Ints, counts: Ints) -> None:
-        """Adds so many pods to each of these nodes."""
+        """Adds `counts` such pods to these nodes."""
         for free, amount in zip(self.free, size.tolist(), strict=True):
             free[nodes] -= counts * amount
         for counter in increments:
@@ -76,7 +78,10 @@ def first_come(fits: Ints, order: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 def nearest_counts(wanted: Floats, fits: Ints, total: int) -> tuple[Ints, Ints]:
-    """Nodes, and whole counts within `fits` that add up to `total`, as near `wanted` as can be."""
+    """Shares `total` pods among nodes, within `fits` and as close to `wanted` as possible.
+
+    It returns the nodes that get pods, and their counts.
+    """
     nodes = fits.nonzero()[0]
     wanted = wanted[nodes]
     if total < len(nodes):

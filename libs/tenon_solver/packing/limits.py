@@ -17,13 +17,14 @@ _PRICE_OF_SQUEEZING = 1.005
 
 
 class ServingOrder(NamedTuple):
-    """When an item is served: the lower, the sooner."""
+    """When an item is admitted, lowest first, and whether its pods have other pools to go to."""
 
     rank: int
     has_other_pools: bool
 
 
 def pack_within_limits(problem: Problem, turns: Sequence[ServingOrder], work: Work) -> list[Bin]:
+    """Packs as many pods as the limits allow, admitting items in the order of `turns`."""
     queue = _Queue(problem, turns)
     bins = pack(replace(problem, count=queue.admitted(problem), swaps=[]), work)
     if places_all(problem, bins):
@@ -38,11 +39,11 @@ def pack_within_limits(problem: Problem, turns: Sequence[ServingOrder], work: Wo
 
 
 class _Queue:
-    """The order in which pods are admitted.
+    """The order in which pods are admitted under the limits.
 
-    Where the rest would wait, the smallest go first, and items of one size take turns so that a
-    spread grows in every domain. Where the rest has other pools, an even mix goes first, which
-    packs well on both sides of the limit; pods that need many nodes go last.
+    If pods that are turned away will wait, the smallest go first, and items of one size alternate
+    so that a spread grows in every domain. If they have other pools, an even mix goes first,
+    because that packs well both here and there; pods with a cap on each node go last.
     """
 
     def __init__(self, problem: Problem, turns: Sequence[ServingOrder]) -> None:
@@ -55,6 +56,7 @@ class _Queue:
         _, self._shape = distinct_rows(problem.size)
 
     def _pods(self, count: Ints) -> Ints:
+        """Returns the item of each pod, in the order of admission."""
         items = np.repeat(np.arange(len(count)), count)
         place = np.arange(len(items)) - np.repeat(np.cumsum(count) - count, count)
         # A golden-ratio offset for each item keeps single pods from all falling at one mark.
@@ -66,7 +68,7 @@ class _Queue:
         return list(dict.fromkeys(self._pods(count).tolist()))
 
     def admitted(self, problem: Problem) -> Ints:
-        """How many of each item: the longest start of the queue that the limits have room for."""
+        """Counts each item's pods in the longest start of the queue that fits the limits."""
         pods = self._pods(problem.count * problem.reach.any(axis=1))
 
         def counts(length: int) -> Ints:
@@ -81,7 +83,7 @@ class _Queue:
                 or not self._has_other_pools[pods[length - 1]]
             ):
                 return limited is not None
-            # The last few pods squeeze in only at any price, and another pool will have them.
+            # Stop before pods that raise the cost here, since another pool can take them.
             free = cover.solve(cover.demand, problem.cost)
             return free is None or bool((limited - free * _PRICE_OF_SQUEEZING) @ problem.cost <= 0)
 
@@ -92,6 +94,7 @@ class _Queue:
         return counts(low)
 
     def topped_up(self, bins: list[Bin]) -> list[Bin]:
+        """Adds more pods to the bins' free room, and to any nodes that the limits still allow."""
         problem = self._problem
         assigner = Assigner.resuming(problem, bins, self.count)
         assigner.assign_best_fit(self.items(assigner.left))
@@ -103,5 +106,6 @@ class _Queue:
         return bins + pack_by_rounding(rest, self.admitted(rest), left)
 
     def served(self, bins: list[Bin]) -> list[float]:
+        """Counts the placed pods of each turn."""
         _, items, counts = entries(bins)
         return list(np.bincount(self._turn[items], counts, self._turn.max() + 1).tolist())

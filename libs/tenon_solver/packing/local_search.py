@@ -1,8 +1,7 @@
-"""Ruin and recreate: empties a few nodes, opens others for no more, and puts the pods back.
+"""Ruin and recreate: empties a few nodes, opens others that cost no more, and puts the pods back.
 
-It runs in plain Python under a count of work, never a clock. To be quick there, a whole vector of
-resources and counters is packed into one integer, with a guard bit above each field: a pod fits if
-subtracting it leaves every guard standing.
+It runs in plain Python, so for speed a whole vector of resources and counters is packed into one
+integer, with a guard bit above each field. A pod fits if subtracting it leaves every guard bit set.
 """
 
 import math
@@ -14,24 +13,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tenon_solver.bits import from_flags
+from tenon_solver.bits import BitSet, from_flags
 from tenon_solver.packing.problem import Bin, Problem, Swap
 
 _HEADROOM_BITS = 8  # So that a field can also hold a sum over many nodes.
 _HEAT = 0.05  # At the start, a loss of this share of an average node's cost is often accepted.
-_FLEET_TRIES = 6
 _WORK_A_ROUND = 60
 
 
 class _PackedNode(NamedTuple):
+    """A node during the search. `load` is a packed vector, and `pods` has each pod's item."""
+
     column: int
     load: int
-    columns: int  # Those that all its pods may use.
+    columns: BitSet  # Those that all its pods may use.
     pods: list[int]
 
 
 class _PackedVectors:
-    """The problem's vectors in packed form. Columns must be in order of cost."""
+    """The problem's sizes and rooms as packed integers. Columns must be in order of cost."""
 
     def __init__(self, problem: Problem, items: Sequence[int]) -> None:
         counters = sorted({counter for item in items for counter in problem.increments[item]})
@@ -64,8 +64,8 @@ class _PackedVectors:
     def _pack(self, fields: Sequence[int]) -> int:
         return sum(amount << shift for amount, shift in zip(fields, self._shifts, strict=True))
 
-    def fitting(self, load: int) -> int:
-        """The columns with room for a load's resources."""
+    def fitting(self, load: int) -> BitSet:
+        """Returns the columns that have room for a load's resources."""
         load &= self._resources
         columns = self._fitting.get(load)
         if columns is None:
@@ -79,13 +79,18 @@ class _PackedVectors:
 def improve(
     problem: Problem, bins: list[Bin], left: Sequence[int], work: int, bound: float, seed: int = 0
 ) -> list[Bin]:
-    """Bins for the same pods that cost no more. `left` is what the limits leave beyond `bins`."""
+    """Returns bins for the same pods that cost no more, stopping early if they reach `bound`.
+
+    `left` is what the limits allow beyond `bins`.
+    """
     search = _RuinAndRecreate(problem, bins, left, seed)
     best = search.run(work, bound)
     return [Bin(node.column, dict(Counter(node.pods))) for node in best]
 
 
 class _RuinAndRecreate:
+    """Simulated annealing, in which each step repacks the pods of up to three nodes."""
+
     def __init__(self, problem: Problem, bins: list[Bin], left: Sequence[int], seed: int) -> None:
         present = {item for each in bins for item in each.items}
         swaps = [swap for swap in problem.swaps if present.intersection(swap.items)]
@@ -100,7 +105,7 @@ class _RuinAndRecreate:
         ]
         self._swap_of = {n: (s, d) for s in swaps for d, n in enumerate(s.items) if n is not None}
         self._orders = _orders(problem, items)
-        # A column stands for all that cost the same and are as large: its twins in other zones.
+        # A column stands for its twins in other zones, which cost the same and are as large.
         self._twins = [
             space.fitting(room & ~space.guard) & ((1 << bisect_right(self._cost, cost)) - 1)
             for room, cost in zip(space.room, self._cost, strict=True)
@@ -150,6 +155,7 @@ class _RuinAndRecreate:
     def _step(
         self, tolerance: float, moves: list[tuple[Swap, int, int]]
     ) -> list[_PackedNode] | None:
+        """Returns a repacking, or None if over budget. Notes changes of domain in `moves`."""
         random = self._random.random
         kept, ruined = list(self._nodes), []
         for _ in range(min(1 + int(random() * 3), len(kept))):
@@ -163,7 +169,7 @@ class _RuinAndRecreate:
     def _choose_fleet(
         self, kept: list[_PackedNode], ruined: list[_PackedNode], budget: float
     ) -> list[int]:
-        """Random columns within the budget. What they cannot hold sizes a node of its own."""
+        """Picks random columns within the budget. `_overflow` places the pods that do not fit."""
         random, opened = self._random.random, []
         for node in ruined:
             if random() < 0.35:
@@ -182,6 +188,7 @@ class _RuinAndRecreate:
         budget: float,
         moves: list[tuple[Swap, int, int]],
     ) -> list[_PackedNode] | None:
+        """Puts each pod on the first node with room, then shrinks each node to its pods."""
         space = self._space
         size, reach, guard, room = space.size, space.reach, space.guard, space.room
         nodes = kept + [_PackedNode(column, 0, -1, []) for column in opened]
@@ -233,7 +240,9 @@ class _RuinAndRecreate:
         budget: float,
         moves: list[tuple[Swap, int, int]],
     ) -> list[_PackedNode] | None:
-        """Pods that found no room grow a node or open one, whichever adds least."""
+        """Places the pods that found no room by growing a node or opening one, whichever is
+        cheaper.
+        """
         space, cost = self._space, self._cost
         guard, top, fitting = space.guard, space.top, space.fitting
         settled = len(nodes)
@@ -265,8 +274,8 @@ class _RuinAndRecreate:
                 return None
         return nodes
 
-    def _sibling(self, pod: int, columns: int, moves: list[tuple[Swap, int, int]]) -> int:
-        """The same pod pinned to a domain of these columns, if its spread allows; or else -1."""
+    def _sibling(self, pod: int, columns: BitSet, moves: list[tuple[Swap, int, int]]) -> int:
+        """Returns the pod's item in a domain of these columns, or -1 if its spread forbids that."""
         swap, source = self._swap_of[pod]
         counts = swap.counts
         for target, other in enumerate(swap.items):
@@ -282,7 +291,7 @@ class _RuinAndRecreate:
 
 
 def _orders(problem: Problem, items: Sequence[int]) -> list[dict[int, int]]:
-    """Orders in which to put pods back: by bulk, by each resource, by ratio, and at random."""
+    """Returns orders in which to put pods back: largest first, with various biases and noise."""
     random = Random(0).random
     size, bulk = problem.size[items].astype(float), problem.bulk[items] + 1e-12
     capped = np.array([bool(problem.increments[item]) for item in items])

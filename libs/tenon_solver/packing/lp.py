@@ -1,4 +1,4 @@
-"""A thin cover over HiGHS for linear programs that grow by rows or by columns."""
+"""A thin wrapper of HiGHS, for linear programs that grow by rows or by columns."""
 
 import highspy
 import numpy as np
@@ -9,7 +9,7 @@ INFINITY = highspy.kHighsInf
 
 
 class Program:
-    """Minimises cost over non-negative variables, starting each solve from the last basis."""
+    """A linear program that minimises cost over non-negative variables, with warm starts."""
 
     def __init__(self, *, primal: bool = False) -> None:
         self._highs = highs = highspy.Highs()  # type: ignore[no-untyped-call]
@@ -33,7 +33,7 @@ class Program:
         self._highs.addRows(len(lower), lower, upper, *_sparse(entries))
 
     def solve(self) -> bool:
-        """Whether an optimum was found."""
+        """Returns whether there is an optimum, and if so sets `values`, `duals` and `objective`."""
         self._highs.run()
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return False

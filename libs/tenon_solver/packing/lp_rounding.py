@@ -1,4 +1,4 @@
-"""Packs many small pods: rounds the covering program to a fleet, and deals the pods onto it."""
+"""Packs when many pods fit on a node: rounds the fractional fleet, and assigns the pods to it."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _PRICE_OF_MIXING = 1.002
 def pack_by_rounding(
     problem: Problem, count: Ints, left: Ints, cover: Cover | None = None
 ) -> list[Bin]:
-    """Holds as many of the pods as the limits in `left` allow."""
+    """Places as many of the pods as the limits in `left` allow."""
     bins: list[Bin] = []
     for _ in range(_MOST_ROUNDS):
         if not count.any():
@@ -37,7 +37,7 @@ def pack_by_rounding(
 
 
 def _fleet(problem: Problem, count: Ints, left: Ints, cover: Cover) -> Ints:
-    """The column of each node. It rounds down, and covers what that leaves in the same way."""
+    """Returns the column of each node to buy. It rounds down, and solves again for the rest."""
     cost = problem.cost
     need, fleet = cover.demand.copy(), np.zeros(len(cost), np.int64)
     if count.sum() >= _PODS_FOR_SPARE_ROOM and not len(left):  # A limit may leave none to spare.
@@ -69,9 +69,10 @@ def _mixed(
     cost: Floats,
     left: Ints,
 ) -> Floats:
-    """Shares each type out over its zones, as far as the rows allow.
+    """Shares each instance type's nodes among its zones, if that costs almost nothing.
 
-    The program is as happy with all its memory in one zone and its CPU in another. Pods are not.
+    The linear program is content with all its memory in one zone and its CPU in another, but a pod
+    needs both on one node.
     """
     family = problem.family
     if family.max() + 1 == len(family) or nodes.sum() < 6:
@@ -91,7 +92,7 @@ def _mixed(
 
 
 def cheapen(problem: Problem, bins: list[Bin], left: Ints) -> Ints:
-    """Moves each bin to the cheapest column that holds it. Returns what is then left."""
+    """Moves each bin to the cheapest column that fits it. Returns what is left of the limits."""
     if not bins:
         return left
     owner, items, _ = entries(bins)

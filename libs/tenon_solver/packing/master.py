@@ -1,7 +1,7 @@
 """The master program of column generation: how many nodes to buy of each known pattern.
 
-Its duals say what each pod is worth, and `pricing` then looks for patterns that are worth more
-than their node costs. As that search is not exhaustive, the program's value is no bound.
+Its duals say what each pod is worth, and `pricing.py` then looks for patterns that are worth more
+than their node costs. That search is not exhaustive, so the program's value is not a lower bound.
 """
 
 from random import Random
@@ -22,6 +22,11 @@ _MEMORY = 0.5  # The duals swing from round to round, so pricing sees a running 
 
 
 class Master:
+    """A linear program with a row for each row of the `Shapes`, and a variable for each pattern.
+
+    A pattern is one node of some column, with a number of places for pods of each shape.
+    """
+
     def __init__(self, shapes: Shapes, count: Ints, left: Ints) -> None:
         self._shapes, self._random = shapes, Random(0)
         demand = shapes.demand(count)
@@ -39,7 +44,10 @@ class Master:
         self.columns = np.zeros(0, np.int64)  # [variable]
 
     def _add_stand_ins(self) -> int:
-        """A pod may go unplaced at a high cost, and a slot may serve a smaller, freer pod."""
+        """Adds variables that leave a pod out at a high cost, or lend its place to a smaller pod.
+
+        The smaller pod must be allowed wherever the larger one is. Returns the number of variables.
+        """
         shapes, unit = self._shapes, np.eye(self._rows + len(self._scale))
         reach = shapes.row_reach.astype(np.float32)
         size = shapes.size[shapes.row_shape]
@@ -55,7 +63,7 @@ class Master:
         return len(entries)
 
     def seed(self, prices: Floats) -> None:
-        """Starts from a guess at each row's worth, with patterns that are mostly of one row."""
+        """Adds the first patterns, each mostly of one row, from a guess at each row's worth."""
         self._prices = prices + 1e-12
         value, best_row = self._values(self._prices)
         rows, columns = self._suited(self._shapes.cost, np.zeros(self._rows, np.int64), 3)
@@ -66,12 +74,15 @@ class Master:
             self._price(self._prices, self._prices, self._shapes.cost * 0.9 + 1e-9)
 
     def adopt(self, patterns: Floats, columns: Ints) -> None:
-        """Each slot serves the most particular row that it can, and through it all the others."""
+        """Adds patterns from another program. A place serves the row that has the fewest columns.
+
+        The stand-ins can lend it from there to the other rows of its shape.
+        """
         value, best_row = self._values(1 / self._shapes.row_reach.sum(axis=1).clip(1))
         self._add(patterns * (value[columns] > 0), columns, best_row[columns])
 
     def optimise(self, rounds: int, enough: float = 0.0) -> Floats | None:
-        """The nodes to buy of each variable."""
+        """Solves and adds patterns in turn. Returns the nodes to buy of each pattern, if any."""
         program, history = self._program, []
         while len(self.columns) and program.solve():
             history.append(program.objective)
@@ -88,14 +99,14 @@ class Master:
         return None
 
     def loans(self) -> list[tuple[int, int, float]]:
-        """The slots of one shape that the last solution lends to a smaller one."""
+        """Returns the lender's shape, the borrower's and the number of places, for each loan."""
         amounts = self._program.values[self._rows : self._stand_ins]
         lent = (amounts > 1e-6) & (self._lenders != self._borrowers)
         parts = self._lenders[lent].tolist(), self._borrowers[lent].tolist(), amounts[lent].tolist()
         return list(zip(*parts, strict=True))
 
     def _values(self, prices: Floats) -> tuple[Floats, Ints]:
-        """[column, shape]: the most that a slot is worth, and the row that it is worth that to."""
+        """Returns a place's highest worth and the row that pays it, both as [column, shape]."""
         shapes = self._shapes
         worth = np.where(shapes.row_reach, prices[:, None], -1)
         value = np.maximum.reduceat(worth, shapes.row_starts)
@@ -103,7 +114,7 @@ class Master:
         return np.maximum(value.T, 0), np.maximum.reduceat(rows, shapes.row_starts).T
 
     def _suited(self, cost: Floats, first: Ints, count: int) -> tuple[Ints, Ints]:
-        """For each row, some columns from its `first` cheapest for pods of that row alone."""
+        """Pairs each row with `count` columns, ranked by cost for each pod, from `first` on."""
         shapes = self._shapes
         each = cost / np.maximum(self._fits[shapes.row_shape], 1e-9)
         ranked = np.argsort(np.where(shapes.row_reach, each, np.inf), axis=1, kind="stable")
@@ -122,7 +133,7 @@ class Master:
         return fill_greedily(shapes.size, self._supply, value[columns], shapes.room[columns], start)
 
     def _price(self, prices: Floats, duals: Floats, cost: Floats) -> bool:
-        """Searches by `prices`, and adds the patterns that pay by `duals`."""
+        """Searches for patterns by `prices`, and adds those that lower the cost by `duals`."""
         value, _ = self._values(prices)
         start, columns = self._starting_points(value, cost)
         found = self._filled(value, columns, start)
@@ -136,7 +147,11 @@ class Master:
         return self._add(found[good], columns[good], best_row[columns[good]])
 
     def _starting_points(self, value: Floats, cost: Floats) -> tuple[Floats, Ints]:
-        """Each column empty, each with its best known pattern, and each row in a few columns."""
+        """Returns partial patterns to complete, and their columns.
+
+        Each column starts empty and from its best known pattern, and each row starts in a few
+        columns.
+        """
         shapes, every = self._shapes, np.arange(len(cost))
         known = self.places @ value.T
         for load, room in zip((self.places @ shapes.size).T, shapes.room.T, strict=True):
@@ -180,7 +195,7 @@ class Master:
         return np.array(patterns).reshape(-1, len(shapes.size)), np.array(pattern_columns, np.int64)
 
     def _add(self, patterns: Floats, columns: Ints, rows: Ints) -> bool:
-        """`rows` is [pattern, shape]: the row that each slot serves."""
+        """Adds the new patterns. `rows` is [pattern, shape]: the row that a place serves."""
         entries = np.zeros((len(patterns), self._rows))
         np.put_along_axis(entries, rows, patterns, axis=1)
         fresh = []

@@ -1,10 +1,9 @@
-"""Packs one problem: tries the ways that suit it, keeps the cheapest, and polishes that."""
+"""Packs one problem: tries the methods that suit it, and improves the cheapest result."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tenon_model.plan import Effort
 from tenon_solver.bits import Floats, Ints
 from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.local_search import improve
@@ -14,11 +13,12 @@ from tenon_solver.packing.problem import Bin, Problem, cost_of, entries
 
 
 class Work(NamedTuple):
+    """How long to search. Work is counted and not timed, so that results can be repeated."""
+
     pricing_rounds: int
     search_steps: int
 
 
-_WORK = {"fast": Work(6, 15_000), "normal": Work(30, 90_000), "thorough": Work(120, 2_000_000)}
 _NEAR_ENOUGH = 1.005
 _FEW_PODS_A_NODE = 8  # Below this, patterns nearly always win.
 _MANY_PODS_A_NODE = 30  # Above this, they nearly always lose.
@@ -28,13 +28,8 @@ _POLISHED_PODS = 600
 _WASTE_WORTH_ALL_STEPS = 0.04
 
 
-def work_for(effort: Effort, share: float = 1.0) -> Work:
-    """For a problem that has this share of a plan's pods."""
-    return _WORK[effort]._replace(search_steps=int(_WORK[effort].search_steps * share**0.75))
-
-
 def pack(problem: Problem, work: Work) -> list[Bin]:
-    """Holds every pod that some column can, as far as the limits allow."""
+    """Places every pod that fits some column, as far as the limits allow."""
     count = problem.count * problem.reach.any(axis=1)
     if not count.any():
         return []
@@ -43,10 +38,10 @@ def pack(problem: Problem, work: Work) -> list[Bin]:
     if fleet is None:
         return pack_by_rounding(problem, count, problem.left)
     bound, nodes, prices = float(fleet @ problem.cost), float(fleet.sum()), cover.pod_prices()
-    crowd = count.sum() / nodes
-    suits_patterns = nodes >= _NODES_FOR_PATTERNS and crowd <= _MANY_PODS_A_NODE
+    pods_a_node = count.sum() / nodes
+    suits_patterns = nodes >= _NODES_FOR_PATTERNS and pods_a_node <= _MANY_PODS_A_NODE
     found = []
-    if not suits_patterns or crowd > _FEW_PODS_A_NODE or nodes < 10 * _NODES_FOR_PATTERNS:
+    if not suits_patterns or pods_a_node > _FEW_PODS_A_NODE or nodes < 10 * _NODES_FOR_PATTERNS:
         found.append(pack_by_rounding(problem, count, problem.left, cover))
     if suits_patterns and not any(cost_of(problem, each) <= bound * _NEAR_ENOUGH for each in found):
         found.append(_by_patterns(problem, count, nodes, prices, work.pricing_rounds))
@@ -57,6 +52,7 @@ def pack(problem: Problem, work: Work) -> list[Bin]:
 def _by_patterns(
     problem: Problem, count: Ints, nodes: float, prices: Floats, rounds: int
 ) -> list[Bin]:
+    """Packs by patterns, and packs the pods that they leave by rounding."""
     bins, rest = pack_patterns(problem, count, nodes, prices, rounds)
     return bins + pack_by_rounding(problem, rest, cheapen(problem, bins, problem.left))
 
@@ -68,7 +64,7 @@ def _pods(bins: list[Bin]) -> int:
 def _polished(
     problem: Problem, bins: list[Bin], prices: Floats, bound: float, steps: int
 ) -> list[Bin]:
-    """Searches among the most wasteful nodes: all of them, if the plan is small."""
+    """Runs the local search on the nodes that cost most above their pods' `prices`."""
     total = cost_of(problem, bins)
     if not bins or total <= bound * 1.001:
         return bins

@@ -1,4 +1,4 @@
-"""Packs few large pods to a node: buys whole nodes of the best patterns, and fills their slots."""
+"""Packs when few pods fit on a node: buys whole nodes of the best patterns, and fills them."""
 
 import math
 
@@ -18,7 +18,10 @@ _PRICE_OF_ZONES = 1.002  # If the zones add no more than this, their patterns ar
 def pack_patterns(
     problem: Problem, count: Ints, nodes: float, pod_prices: Floats, rounds: int
 ) -> tuple[list[Bin], Ints]:
-    """With the pods that rounding down leaves."""
+    """Returns bins, and how many pods of each item are left over from rounding down.
+
+    `nodes` and `pod_prices` are the size and the duals of the cheapest fractional fleet.
+    """
     shapes = Shapes(problem, count, nodes)
     if len(shapes.row_shape) > _MOST_ROWS:
         return [], count
@@ -53,7 +56,10 @@ def pack_patterns(
 def _fill_places(
     assigner: Assigner, shapes: Shapes, places: Ints, loans: list[tuple[int, int, float]]
 ) -> None:
-    """`places` is [shape, node]. Larger shapes go first, and their most particular items."""
+    """Assigns items to the patterns' places, which are [shape, node].
+
+    Larger shapes go first, and within a shape the items that have the fewest columns.
+    """
     problem = assigner.problem
     choices = shapes.row_reach.sum(axis=1)[shapes.row_of]
     counters = [-len(problem.increments[item]) for item in shapes.items.tolist()]
@@ -73,6 +79,6 @@ def _fill_places(
 
 
 def _fullest_first(fits: Ints, free: Ints) -> Ints:
-    """Nodes with many slots of one shape are the hardest to fill with capped pods."""
+    """Orders nodes by their free places, since many are hard to fill with capped pods."""
     nodes = fits.nonzero()[0]
     return nodes[np.argsort(-free[nodes], kind="stable")]

@@ -1,4 +1,4 @@
-"""Looks for patterns: mixes of pods that fill one node and are worth more than it costs."""
+"""The pricing step of column generation: finds mixes of pods worth more than their node."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A packing problem in plain arrays: items to hold, and columns to buy nodes from."""
+"""A packing problem in plain arrays: items to place, and columns to buy nodes from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from tenon_solver.bits import Bools, Floats, Ints
 
 
 class Swap(NamedTuple):
-    """Items that are one class in each domain of its spread, and may trade pods."""
+    """Items that are one class in each domain of its spread, so that pods may move between them."""
 
     items: list[int | None]  # For each domain; None where this problem cannot add a pod.
     counts: list[int]  # All counted pods in each domain.
@@ -20,6 +20,13 @@ class Swap(NamedTuple):
 
 @dataclass(eq=False)
 class Problem:
+    """Place `count` pods of each item on nodes bought from the columns, for the least cost.
+
+    `allowed` says which columns an item may use, and the nodes together may use no more of each
+    limit than is `left`. Derived from these are `most`, how many of an item fit on one node of a
+    column, and `reach`, whether any does.
+    """
+
     size: Ints  # [item, resource]
     count: Ints  # [item]
     increments: list[tuple[int, ...]]  # [item]: the counters that each pod adds one to.
@@ -42,17 +49,17 @@ class Problem:
 
     @cached_property
     def family(self) -> Ints:
-        """[column]: the same number for twins, which differ only in the pods that they admit."""
+        """For each column, a number that it shares with its twins and with no other column."""
         traits = np.concatenate([self.cost.view(np.int64)[:, None], self.room, self.uses], axis=1)
         first, family = distinct_rows(traits)
         return np.argsort(np.argsort(first))[family]
 
     def admitting_twins(self, flags: Bools) -> Floats:
-        """From [item, column] to [item, family]: how many of the twins are flagged."""
+        """Counts the flags of [item, column] by family, giving [item, family]."""
         return np.asarray(flags @ np.eye(self.family.max() + 1)[self.family])
 
     def _rates(self) -> Floats:
-        """For each resource, the lowest cost of a unit, were a node bought for it alone."""
+        """Returns the lowest cost of a unit of each resource, were a node bought for it alone."""
         cost = self.cost + 1e-9
         rates: Floats = np.where(self.room > 0, cost[:, None] / np.maximum(self.room, 1), np.inf)
         return np.asarray(np.nan_to_num(rates.min(axis=0, initial=np.inf), posinf=0.0))
@@ -60,14 +67,14 @@ class Problem:
 
 @dataclass(eq=False, slots=True)
 class Bin:
-    """One new node."""
+    """One new node and its pods."""
 
     column: int
     items: dict[int, int]  # Item to number of pods.
 
 
 def fit_counts(size: Ints | Floats, room: Ints | Floats) -> Ints:
-    """[size, room]: how many of each size fit in each room."""
+    """Returns how many pods of each size fit in each room, as [size, room]."""
     fits = np.full((len(size), len(room)), np.inf)
     with np.errstate(divide="ignore", invalid="ignore"):
         for amounts, supplies in zip(size.T, room.T, strict=True):
@@ -77,7 +84,7 @@ def fit_counts(size: Ints | Floats, room: Ints | Floats) -> Ints:
 
 
 def distinct_rows(table: Ints | Bools) -> tuple[Ints, Ints]:
-    """The first row of each distinct kind, and the kind of every row."""
+    """Numbers the distinct rows. Returns where each first occurs, and every row's number."""
     packed = np.ascontiguousarray(np.packbits(table, axis=1) if table.dtype == bool else table)
     rows = packed.view(np.dtype((np.void, packed.dtype.itemsize * packed.shape[1]))).ravel()
     _, first, kind = np.unique(rows, return_index=True, return_inverse=True)
@@ -89,13 +96,13 @@ def cost_of(problem: Problem, bins: Sequence[Bin]) -> float:
 
 
 def places_all(problem: Problem, bins: Sequence[Bin]) -> bool:
-    """Whether every pod that some column can hold is in a bin."""
+    """Returns whether every pod that fits some column is in a bin."""
     pods = sum(sum(each.items.values()) for each in bins)
     return pods == int(problem.count[problem.reach.any(axis=1)].sum())
 
 
 def entries(bins: Sequence[Bin]) -> tuple[Ints, Ints, Ints]:
-    """The bin, item and count of every item in every bin."""
+    """Flattens bins into three arrays: the bin, the item and the count of each entry."""
     owner = np.repeat(np.arange(len(bins)), [len(each.items) for each in bins])
     items = np.array([item for each in bins for item in each.items], np.int64)
     counts = np.array([count for each in bins for count in each.items.values()], np.int64)
@@ -103,7 +110,7 @@ def entries(bins: Sequence[Bin]) -> tuple[Ints, Ints, Ints]:
 
 
 def loads_of(problem: Problem, bins: Sequence[Bin]) -> Ints:
-    """[bin, resource]"""
+    """Returns the total size of each bin's pods, as [bin, resource]."""
     owner, items, counts = entries(bins)
     loads = np.zeros((problem.size.shape[1], len(bins)), np.int64)
     for load, amounts in zip(loads, problem.size.T, strict=True):

@@ -1,7 +1,7 @@
-"""Splits each item over the columns of a fleet as evenly as still fills every one of them.
+"""Splits each item over the columns of a fleet as evenly as their room allows.
 
-This is the split of greatest entropy under the room that each column has. Its dual has one price
-for each column and resource, which an interior-point method finds in a dozen Newton steps.
+This is the split of greatest entropy that fits the room of each column. Its dual has one price for
+each column and resource, which an interior-point method finds in about a dozen Newton steps.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ _RIDGE = 2e-5  # Keeps the prices finite when the pods cannot all fit.
 
 
 def smooth_split(size: Floats, count: Floats, reach: Bools, room: Floats) -> Floats:
-    """[item, group]: the share of each item's pods for each group of nodes.
+    """Returns the share of each item's pods for each group of nodes, as [item, group].
 
     `size` is [item, resource] and `room` is [group, resource], in units of about one pod.
     """

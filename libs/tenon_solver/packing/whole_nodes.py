@@ -1,7 +1,8 @@
-"""Raises the bound of a small plan by the fact that nodes are bought whole.
+"""Raises the lower bound of a small plan, using the fact that nodes are bought whole.
 
 It builds every fleet that could cost less than a ceiling, one column at a time. When there are too
-many, it drops those with the highest floors and lowers the ceiling to match, so it stays a proof.
+many, it drops those with the highest bounds and lowers the ceiling to match, so the result is still
+a proof.
 """
 
 import numpy as np
@@ -13,7 +14,10 @@ _MOST_OF_A_COLUMN = 200  # In a larger plan, whole nodes add next to nothing to 
 
 
 def whole_node_bound(supply: Floats, need: Floats, price: Floats, ceiling: float) -> float:
-    """No whole nodes that meet every row cost less than this. `supply` is [row, column]."""
+    """Returns a lower bound on the price of whole nodes that supply every row's `need`.
+
+    `supply` is [row, column], and `ceiling` is the price of a fleet that is known to be enough.
+    """
     columns = np.flatnonzero(price < ceiling)
     if not len(columns):
         return ceiling

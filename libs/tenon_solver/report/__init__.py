@@ -1,1 +1,1 @@
-"""The report of `tenon plan`, and its what-ifs."""
+"""The report that `tenon plan` prints, and its comparisons and zone outages."""

@@ -9,14 +9,14 @@ from tenon_model.snapshot import Snapshot
 
 
 class PricedFleet:
-    """What would run once a plan for this snapshot had been carried out."""
+    """The prices of the pools' nodes, by type and capacity type, once a plan is carried out."""
 
     def __init__(self, snapshot: Snapshot, report: PlanReport) -> None:
         self.prices: dict[tuple[str, str], list[float]] = defaultdict(list)
-        given_up = {name for move in report.disruptions or () for name in move.nodes}
+        disrupted = {name for move in report.disruptions or () for name in move.nodes}
         catalog = Prices(snapshot.setup)
         for node in snapshot.nodes:
-            if catalog.pool_of(node) and node.name not in given_up:
+            if catalog.pool_of(node) and node.name not in disrupted:
                 instance_type, capacity_type = (
                     node.labels.get(key, "") for key in (labels.INSTANCE_TYPE, labels.CAPACITY_TYPE)
                 )

@@ -12,14 +12,14 @@ from tenon_model.snapshot import Snapshot
 
 
 def zones_of(snapshot: Snapshot) -> dict[str, str]:
-    """Each zone's name, by its name and by its ID."""
+    """Maps each zone's name, and its ID, to its name."""
     pairs = [(z.name, z.id) for each in snapshot.setup.catalogs.values() for z in each.zones]
     pairs += [(n.labels.get(labels.ZONE, ""), n.labels.get(labels.ZONE_ID)) for n in snapshot.nodes]
     return {spelling: name for name, id_ in pairs if name for spelling in (name, id_) if spelling}
 
 
 def without_zones(snapshot: Snapshot, zones: Collection[str]) -> Snapshot:
-    """Nothing is sold there, the nodes there are gone, and their pods wait for another place."""
+    """Removes the zones' offerings and nodes, and makes the pods of those nodes pending."""
     lost = {node.name for node in snapshot.nodes if node.labels.get(labels.ZONE) in zones}
     shapes: dict[str, PodShape] = {each.shape.id: each.shape for each in snapshot.pending}
     waiting: dict[str, list[str]] = defaultdict(list)

@@ -41,7 +41,11 @@ def plan_report(
     consolidate: MoveOptions | None = None,
     now: float | None = None,
 ) -> PlanReport:
-    """With `consolidate`, also what disruption would do; `options` then stand in for its own."""
+    """Plans the snapshot's pending pods, and returns the report.
+
+    With `consolidate`, the report also says what disruption would do. Its moves are solved with
+    `options`, and not with `consolidate.solve`.
+    """
     started = time.perf_counter()
     settlement = consolidate and settle(snapshot, replace(consolidate, solve=options), now)
     plan = settlement.plan if settlement else solve(Cluster.of(snapshot), snapshot.pending, options)
@@ -91,6 +95,7 @@ def _add_moves(report: PlanReport, settlement: Settlement) -> None:
 
 
 def _credit_prices(summary: Summary, claims: list[NodeClaim], catalogs: Iterable[Catalog]) -> None:
+    """Notes in the summary how old the prices are, and whether spot prices are estimates."""
     for catalog in catalogs:
         summary.prices_dated = catalog.prices_dated or summary.prices_dated
         if catalog.spot_estimated and any(claim.capacity_type == SPOT for claim in claims):

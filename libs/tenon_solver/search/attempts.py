@@ -1,4 +1,4 @@
-"""Tries for price first. Only if that leaves pods waiting does it try other ways to place more."""
+"""Makes one attempt for the lowest cost, and others only if pods that could run still wait."""
 
 import math
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from tenon_solver.draft.first_choices import choose_offers, spread_spot
 from tenon_solver.draft.offer_selector import OfferSelector
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
-from tenon_solver.rules.topology import REQUIRED
-from tenon_solver.search.backtrack import backtrack, placed_by_priority
+from tenon_solver.rules.inter_pod_rule import REQUIRED
+from tenon_solver.search.backtrack import backtrack, placed_by_priority, totals_by_priority
 from tenon_solver.search.fast_path import fill_by_packing
 from tenon_solver.search.insertion import insert_waiting
 
@@ -28,30 +28,31 @@ _PODS_TRIED_EVERY_WAY = 500
 
 
 def best_attempt(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) -> PlanDraft:
+    """Returns the draft that places the most pods by priority, and the earliest among equals."""
     demand = Demand(cluster, pending, options)
     selector = OfferSelector(demand.candidates, options, demand.pods)
     best = _attempt(demand, selector, maximize_pods=False)
-    if placeable := _placeable(best):
-        most = placed_by_priority(best, all_of=placeable)
-        for remedy in (_for_the_most_pods, _higher_priorities_alone, _with_fewer_preferences):
-            if placed_by_priority(best) < most:
-                best = remedy(best, placeable, pending)
-        if placed_by_priority(best) < most and sum(most) <= _MOST_PODS_TO_BACKTRACK:
-            draft = PlanDraft(demand, selector)
-            if backtrack(
-                draft, placeable, placed_by_priority(best), _BACKTRACKING_STEPS[options.effort]
-            ):
-                best = max(best, _finished(draft, maximize_pods=True), key=placed_by_priority)
-        best = _finished(
-            best.replayed(), maximize_pods=True
-        )  # Attempts share their tallies and ledger.
-    return _diversified(best)
+    if not (placeable := _placeable(best)):
+        return _diversified(best)
+    most = totals_by_priority(demand, {each: len(each.pods) for each in placeable})
+    if placed_by_priority(best) < most:
+        best = max(best, _attempt(demand, selector, maximize_pods=True), key=placed_by_priority)
+    if placed_by_priority(best) < most:
+        best = _higher_priorities_alone(best, placeable)
+    if placed_by_priority(best) < most:
+        best = _with_fewer_preferences(best, placeable, pending)
+    if placed_by_priority(best) < most and sum(most) <= _MOST_PODS_TO_BACKTRACK:
+        draft, steps = PlanDraft(demand, selector), _BACKTRACKING_STEPS[options.effort]
+        if backtrack(draft, placeable, placed_by_priority(best), steps):
+            best = max(best, _finished(draft, maximize_pods=True), key=placed_by_priority)
+    # The winner may be an attempt for cost, which has not yet spent money to fit more pods in.
+    return _diversified(_finished(best, maximize_pods=True))
 
 
 def first_attempt(
     cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions, *, spot: bool
 ) -> PlanDraft:
-    """For a caller that has no use for a plan unless it is cheap and places every pod."""
+    """Makes only the attempt for cost, for a caller that has no use for a dearer plan."""
     demand = Demand(cluster, pending, options)
     selector = OfferSelector(demand.candidates, options, demand.pods, spot=spot)
     return _diversified(_attempt(demand, selector, maximize_pods=False))
@@ -70,47 +71,37 @@ def _attempt(
 
 
 def _finished(draft: PlanDraft, *, maximize_pods: bool) -> PlanDraft:
-    """Inserts what waits, and replays the plan for as long as its last changes could break it."""
-    attempts = 0
+    """Inserts the waiting pods and chooses offers, again on a replay if that may break a rule."""
+    rounds = 0
     while True:
         before = [(node, node.mask) for node in draft.opened]
-        if attempts < _REINSERTIONS:
+        if rounds < _REINSERTIONS:
             insert_waiting(draft, maximize_pods=maximize_pods)
-        sound = choose_offers(draft)
+        has_offers = choose_offers(draft)
         # A spread that counts DaemonSet pods changes with every node that comes or goes.
-        if sound and (not draft.daemon_spreads or before == [(h, h.mask) for h in draft.opened]):
+        is_stale = draft.daemon_spreads and before != [(node, node.mask) for node in draft.opened]
+        if has_offers and not is_stale:
             return draft
-        draft, attempts = draft.replayed(), attempts + 1
+        draft, rounds = draft.replayed(), rounds + 1
 
 
 def _placeable(draft: PlanDraft) -> list[PodClass]:
-    """The classes that have a site with room for one pod, if any such pod still waits."""
-    candidates, limits = draft.candidates, draft.selector.limits
-    buyable = draft.selector.available & limits.within([limit.room for limit in limits.active])
+    """Returns the classes of which one pod alone would have a place, or none if none waits."""
+    candidates, selector = draft.candidates, draft.selector
+    buyable = selector.available & draft.limits.within(draft.limits.room)
 
     def is_placeable(pods: PodClass) -> bool:
-        fitting = draft.selector.meeting_min_values(
-            pods.profile.candidates & buyable & candidates.fitting(pods.size)
-        )
-        return bool(fitting or pods.profile.candidates & candidates.nodes_with_room(pods.size))
+        allowed = pods.profile.candidates
+        offers = selector.meeting_min_values(allowed & buyable & candidates.fitting(pods.size))
+        return bool(offers or allowed & candidates.nodes_with_room(pods.size))
 
     if not any(count and is_placeable(pods) for pods, count in draft.waiting.items()):
         return []
     return list(filter(is_placeable, draft.demand.classes))
 
 
-def _for_the_most_pods(
-    best: PlanDraft, placeable: list[PodClass], pending: Sequence[PodGroup]
-) -> PlanDraft:
-    return max(
-        best, _attempt(best.demand, best.selector, maximize_pods=True), key=placed_by_priority
-    )
-
-
-def _higher_priorities_alone(
-    best: PlanDraft, placeable: list[PodClass], pending: Sequence[PodGroup]
-) -> PlanDraft:
-    """Packs only down to the highest priority that is short. The others get what is left."""
+def _higher_priorities_alone(best: PlanDraft, placeable: list[PodClass]) -> PlanDraft:
+    """Packs only down to the highest priority that has pods waiting, and inserts the lower ones."""
     tried = {min(each.priority for each in placeable)}
     while len(tried) <= _PRIORITIES_TRIED:
         short = {each.priority for each in placeable if best.waiting[each]} - tried
@@ -125,59 +116,48 @@ def _higher_priorities_alone(
 def _with_fewer_preferences(
     best: PlanDraft, placeable: list[PodClass], pending: Sequence[PodGroup]
 ) -> PlanDraft:
-    """One pod's preference may be why another waits.
+    """Drops preferences, because one pod's preference may be why another pod waits.
 
-    If dropping them all places more pods, they are given back, heaviest first, while that lasts.
+    If dropping them all places more pods, they are restored, heaviest first, wherever that costs
+    no pod its place.
     """
     demand = best.demand
     is_small = demand.pods <= _PODS_TRIED_EVERY_WAY
     contested = reduce(
         or_, (each.profile.candidates for each in placeable if best.waiting[each]), 0
     )
-    rivals = [each for each in demand.profiles if each.preferences and each.candidates & contested]
-    preferences = list(
-        dict.fromkeys(
-            (preference.weight, each.spec) for each in rivals for preference in each.preferences
-        )
-    )
+    rivals = [each for each in demand.profiles if each.candidates & contested]
+    preferences = list(dict.fromkeys((p.weight, x.spec) for x in rivals for p in x.preferences))
     preferences.sort(key=lambda each: -each[0])
+    if not preferences:
+        return best
 
     def keeping(lightest: dict[PodRules, int]) -> PlanDraft:
-        fewer = Demand(demand.candidates.cluster, pending, demand.options, lightest)
+        fewer = Demand(best.cluster, pending, best.options, lightest)
         ways = (False, True) if is_small else (True,)
-        return max(
-            (_attempt(fewer, best.selector, maximize_pods=w) for w in ways), key=placed_by_priority
-        )
+        attempts = (_attempt(fewer, best.selector, maximize_pods=way) for way in ways)
+        return max(attempts, key=placed_by_priority)
 
     lightest = {spec: REQUIRED for _, spec in preferences}
-    if not preferences or placed_by_priority(bare := keeping(lightest)) <= placed_by_priority(best):
+    if placed_by_priority(relaxed := keeping(lightest)) <= placed_by_priority(best):
         return best
-    step = -(-len(preferences) // (_RESTORATIONS if is_small else _RESTORATIONS // 4))
+    step = math.ceil(len(preferences) / (_RESTORATIONS if is_small else _RESTORATIONS // 4))
     for start in range(0, len(preferences), step):
         more = lightest | {spec: weight for weight, spec in preferences[start : start + step]}
-        if placed_by_priority(attempt := keeping(more)) >= placed_by_priority(bare):
-            bare, lightest = attempt, more
-    return bare
+        if placed_by_priority(attempt := keeping(more)) >= placed_by_priority(relaxed):
+            relaxed, lightest = attempt, more
+    return relaxed
 
 
 def _diversified(draft: PlanDraft) -> PlanDraft:
-    """A spot node that alone is over a market's share cannot move, so such nodes are not bought."""
+    """Spreads spot nodes over markets, and tries smaller nodes if large ones prevent that."""
     if not (share := spread_spot(draft)):
         return draft
-    offer_index, selector, placed = (
-        draft.candidates.offer_index,
-        draft.selector,
-        placed_by_priority(draft),
-    )
-    oversized = offer_index.spot & from_flags(offer_index.capacity(CPU) > share // 2)
+    index = draft.offer_index
+    oversized = index.spot & from_flags(index.capacity(CPU) > share // 2)
     if not any(oversized >> node.candidate & 1 for node in draft.opened):
         return draft
-    available = selector.available
-    selector.available &= ~oversized
-    smaller = _attempt(draft.demand, selector, maximize_pods=False)
-    if placed_by_priority(smaller) >= placed and not spread_spot(smaller):
+    smaller = _attempt(draft.demand, draft.selector.without(oversized), maximize_pods=False)
+    if placed_by_priority(smaller) >= placed_by_priority(draft) and not spread_spot(smaller):
         return smaller
-    selector.available = available
-    draft = _finished(draft.replayed(), maximize_pods=False)
-    spread_spot(draft)
     return draft

@@ -1,25 +1,28 @@
-"""Searches every order and place for a small batch that the quick ways left partly pending."""
+"""Tries every order and place for a few pods, some of which the other attempts left waiting."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable, Mapping
 
 from tenon_solver.draft.plan_draft import PlanDraft
-from tenon_solver.draft.pod_classes import PodClass
+from tenon_solver.draft.pod_classes import Demand, PodClass
 from tenon_solver.search.insertion import Inserter, Insertion
 
 Placed = tuple[int, ...]
 """How many pods are placed at each priority, highest first."""
 
 
-def placed_by_priority(draft: PlanDraft, all_of: Collection[PodClass] | None = None) -> Placed:
-    """With `all_of`: what it would be, were every pod of just those classes placed."""
-    totals = {each.priority: 0 for each in draft.demand.classes}
-    for each in draft.demand.classes if all_of is None else all_of:
-        totals[each.priority] += len(each.pods) - (draft.waiting[each] if all_of is None else 0)
+def totals_by_priority(demand: Demand, counts: Mapping[PodClass, int]) -> Placed:
+    totals = {each.priority: 0 for each in demand.classes}
+    for each, count in counts.items():
+        totals[each.priority] += count
     return tuple(totals[priority] for priority in sorted(totals, reverse=True))
 
 
+def placed_by_priority(draft: PlanDraft) -> Placed:
+    return totals_by_priority(draft.demand, draft.placed())
+
+
 def backtrack(draft: PlanDraft, placeable: list[PodClass], to_beat: Placed, work: int) -> bool:
-    """Fills an empty board with more pods than `to_beat`, if the search finds a way."""
+    """Fills an empty draft with more pods than `to_beat`. Returns whether it found a way."""
     search = _Backtracker(draft, placeable, to_beat, work)
     search.descend()
     for pods, turn in search.best_path:
@@ -33,12 +36,17 @@ def _ranked(inserter: Inserter) -> list[Insertion]:
 
 
 class _Backtracker:
+    """A depth-first search that inserts pods and takes them out again, for `work` steps at most.
+
+    A step of `best_path` is a class and the rank of the insertion that was made for it.
+    """
+
     def __init__(
         self, draft: PlanDraft, placeable: list[PodClass], best: Placed, work: int
     ) -> None:
         self._draft, self._best, self._work = draft, best, work
         self._classes = sorted(placeable, key=lambda each: -each.priority)
-        self._all = placed_by_priority(draft, all_of=placeable)
+        self._all = totals_by_priority(draft.demand, {x: len(x.pods) for x in placeable})
         self._path: list[tuple[PodClass, int]] = []
         self._seen: set[Hashable] = set()
         self.best_path: list[tuple[PodClass, int]] = []
@@ -69,7 +77,7 @@ class _Backtracker:
         return self._work <= 0 or self._best >= self._all
 
     def _state(self) -> Hashable:
-        """What is where, whatever order it came in."""
+        """Returns a key for which pods are on which nodes, whatever order they came in."""
         contents: dict[int, list[int]] = {}
         for pods, (node,) in self._draft.runs:
             contents.setdefault(node.index, [node.mask]).append(~pods.index)

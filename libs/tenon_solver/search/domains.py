@@ -1,28 +1,24 @@
-"""Chooses the zone, or other shared domain, of each pod whose rules depend on it.
+"""Pins pods to a zone, or another domain of many nodes, before any node is chosen.
 
-It walks over the tallies alone, with no nodes in sight. The order of the walk is an order in which
-those pods can be bound.
+It places one pod at a time on counts alone, so the order of its steps is an order in which those
+pods can be bound. A *follower* is a pod that has an affinity to the pods in question.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from tenon_solver.bits import EVERYTHING, lowest, to_flags
+from tenon_solver.bits import EVERYTHING, BitSet, lowest, to_flags
 from tenon_solver.cluster.candidates import Size, TopologyDomains
-from tenon_solver.draft.plan_draft import BindingRun
+from tenon_solver.draft.plan_draft import BindingRun, PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass, Profile
-from tenon_solver.rules.inter_pod import (
-    DomainCounts,
-    Exclusion,
-    ExistingAntiAffinity,
-    InterPodRule,
-    PodAffinity,
-    TopologySpread,
-)
+from tenon_solver.rules.counts import CountedPods, DomainCounts
+from tenon_solver.rules.inter_pod_rule import REQUIRED, InterPodRule
 from tenon_solver.search.host_counters import (
     UNCAPPED,
     Counters,
@@ -31,192 +27,243 @@ from tenon_solver.search.host_counters import (
     is_anchored,
 )
 
-_MOST_PODS_TO_REBALANCE = 800  # A quota keeps lots from merging, and pays only in a small batch.
+_MOST_PODS_TO_REBALANCE = 800  # Batches that can be rebalanced do not merge, which slows packing.
 
 Domains = dict[TopologyDomains, str | None]
-_CellRoom = tuple[int, int, tuple[float, ...] | None]  # A cell's `reachable`, `free` and `rank`.
+
+
+class _OfferRank(NamedTuple):
+    """How good the best offer in a cell is. Lower is better, and earlier fields matter more."""
+
+    pool_order: int  # The pool's weight, negated.
+    is_unreserved: bool
+    cost: float
+    price: float  # Tells reservations apart, since they all cost the same.
+
+
+_NO_OFFER_NEEDED = _OfferRank(0, False, -inf, -inf)
+
+
+class _CellRoom(NamedTuple):
+    """What a cell has for pods of one size."""
+
+    reachable: BitSet
+    free: int  # How many of the pods fit on its existing nodes.
+    offer: _OfferRank | None
+
+
+class _ForCost(NamedTuple):
+    """How good a cell is for a pod. Lower is better, and earlier fields matter more."""
+
+    stranded: int  # Followers that would be left with no place.
+    missed: list[bool]  # For each preference, heaviest first, whether it is not met.
+    needs_new_node: bool
+    pool_order: int
+    imbalance: int  # Pods that spreads and unmet anti-affinities already count in the cell.
+    sprawl: int  # Anti-affinities to which the pod would close one more domain.
+    offer: _OfferRank
+
+
+class _ForMostPods(NamedTuple):
+    """The terms of `_ForCost`, with those first that keep domains open to later pods."""
+
+    stranded: int
+    sprawl: int
+    imbalance: int
+    missed: list[bool]
+    needs_new_node: bool
+    offer: _OfferRank
 
 
 @dataclass(eq=False, slots=True)
 class _Cell:
-    """One domain for each facet that a class depends on."""
+    """One domain for each topology key that matters to a class, and the pods pinned there."""
 
     domains: Domains
     batch: PodBatch
-    reachable: int
-    missed: list[bool]  # For each wish; a rule's entry is filled in at each step.
-    free: int  # How many more of these pods the existing nodes here can hold.
-    rank: tuple[float, ...] | None  # Of the best offer, if there is one.
+    reachable: BitSet
+    missed: list[bool]  # For each preference, whether the cell fails it whatever the counts.
+    free: int  # How many more of the pods fit on its existing nodes.
+    offer: _OfferRank | None
 
 
 @dataclass(eq=False, slots=True)
 class _PendingClass:
+    """A class that is being pinned, with those of its rules and counts for which domains matter."""
+
     pods: PodClass
     left: int
     cells: list[_Cell]
     rules: list[InterPodRule]
-    counted: list[DomainCounts]
-    alone: TopologySpread | None = None  # Its only shared rule, if no other class has a part in it.
-    preferences: list[tuple[int, InterPodRule]] = field(default_factory=list)
+    counted_in: list[CountedPods]
+    preferences: list[tuple[int, InterPodRule]] = field(default_factory=list)  # With their indices.
+    own_spread: InterPodRule | None = None  # Its only such rule, if that involves no other class.
+
+    def all_rules(self) -> list[InterPodRule]:
+        return [*self.rules, *(rule for _, rule in self.preferences)]
 
 
-def is_live(counts: DomainCounts, demand: Demand) -> bool:
-    """Whether it matters in which shared domain this plan's pods are counted."""
-    owners = demand.owners.get(counts)
-    if counts.topology.per_host or not owners:
+def domains_matter(counted: CountedPods, demand: Demand) -> bool:
+    """Returns whether a rule depends on which zones, or the like, these pending pods go to."""
+    if counted.per_host or not (owners := demand.owners.get(counted)):
         return False
-    rule = demand.first_reader(counts)
-    if isinstance(rule, TopologySpread):
+    _, rule = owners[0]
+    if rule.balances:
         return True
-    if all(isinstance(each, PodAffinity) for _, each in owners):
-        return not (isinstance(rule, PodAffinity) and is_anchored(rule, demand))
-    return bool(demand.counted_profiles.get(counts))
+    if all(each.attracts for _, each in owners):
+        return not is_anchored(rule, demand)
+    return bool(demand.counted_profiles.get(counted))
 
 
-def needs_pins(profile: Profile, demand: Demand, live: set[DomainCounts]) -> bool:
-    """A pod that a spread merely counts needs no pin: it is bound after the spread's owners."""
-    return any(each in live for each in profile.read) or any(
-        each in live and not demand.is_spread(each) for each in profile.counted
+def needs_domain(profile: Profile, demand: Demand, live: set[CountedPods]) -> bool:
+    """Returns whether a pod must be pinned, given the counts for which domains matter.
+
+    A pod that a spread only counts need not be, because it is bound after the spread's owners.
+    """
+    return any(each in live for each in profile.reads) or any(
+        each in live and not demand.is_balanced(each) for each in profile.counted_in
     )
 
 
 class DomainAssigner:
+    """Divides classes into batches that are each pinned to one cell. It leaves the draft alone.
+
+    `live` is the counts for which domains matter.
+    """
+
     def __init__(
-        self, demand: Demand, counters: Counters, live: set[DomainCounts], maximize_pods: bool
+        self, draft: PlanDraft, counters: Counters, live: set[CountedPods], *, maximize_pods: bool
     ) -> None:
         self.batches: list[PodBatch] = []
-        self.loosened: list[PodBatch] = []  # To be bound after the walk.
-        self._demand, self._counters, self._live, self._maximize_pods = (
-            demand,
-            counters,
-            live,
-            maximize_pods,
-        )
+        self.unpinned: list[PodBatch] = []  # To be bound after all the pinned pods.
+        self._demand, self._candidates = draft.demand, draft.candidates
+        self._offer_index, self._costs = draft.offer_index, draft.selector.costs
+        self._counters, self._live, self._maximize_pods = counters, live, maximize_pods
+        self._counts = DomainCounts()
         self._steps: list[PodBatch] = []
-        self._loners: list[_PendingClass] = []
-        self._partitions: dict[tuple[TopologyDomains, ...], list[tuple[Domains, int]]] = {}
-        self._cell_rooms: dict[tuple[Size, int, int], _CellRoom] = {}
-        self._followers: dict[DomainCounts, list[_PendingClass]] = defaultdict(list)
+        self._with_own_spread: list[_PendingClass] = []
+        self._partitions: dict[tuple[TopologyDomains, ...], list[tuple[Domains, BitSet]]] = {}
+        self._cell_rooms: dict[tuple[Size, BitSet, int], _CellRoom] = {}
+        self._followers: dict[CountedPods, list[_PendingClass]] = defaultdict(list)
 
-    def pin(self, per_domain: dict[PodClass, int]) -> None:
-        classes = [self._pending_class(pods, count) for pods, count in per_domain.items()]
+    def pin(self, to_pin: dict[PodClass, int]) -> None:
+        """Fills `batches` and `unpinned` with this many pods of each class, where rules allow."""
+        classes = [self._pending_class(pods, count) for pods, count in to_pin.items()]
         classes.sort(key=lambda each: (-each.pods.priority, len(each.cells)))
         for pending in classes:
-            for rule in (*pending.rules, *(rule for _, rule in pending.preferences)):
-                if isinstance(rule, PodAffinity):
-                    self._followers[rule.counts].append(pending)
-        # A pod that only prefers company would settle before its company does.
-        classes.sort(
-            key=lambda each: any(isinstance(rule, PodAffinity) for _, rule in each.preferences)
-        )
-        stuck: dict[DomainCounts, list[_PendingClass]] = defaultdict(list)
+            for rule in pending.all_rules():
+                if rule.attracts:
+                    self._followers[rule.counted].append(pending)
+        # A preferred affinity never makes its pod wait, so the pods that it selects must go first.
+        classes.sort(key=lambda each: any(rule.attracts for _, rule in each.preferences))
+        blocked: dict[CountedPods, list[_PendingClass]] = defaultdict(list)
         for pending in classes:
-            if pending.alone:
-                self._pin_alone(pending, pending.alone)
+            if pending.own_spread:
+                self._pin_alone(pending, pending.own_spread)
             else:
-                self._pin_together(pending, stuck)
+                self._pin_together(pending, blocked)
             self.batches += [cell.batch for cell in pending.cells]
         for pending in classes:
-            self._loosen(pending)
+            self._unpin(pending)
 
     def runs(self) -> Iterator[BindingRun]:
-        """The pinned pods that the packer has placed, in the order of the walk."""
-        for pending in self._loners:
-            assert pending.alone
-            base, topology = pending.alone.counts.base, pending.alone.counts.topology
-            starts = [base.get(cell.domains[topology] or "", 0) for cell in pending.cells]
+        """Yields the pinned pods that were packed, in an order that passes their rules."""
+        for pending in self._with_own_spread:
+            assert pending.own_spread
+            counted = pending.own_spread.counted
+            starts = [
+                counted.running.get(cell.domains[counted.topology] or "", 0)
+                for cell in pending.cells
+            ]
+            # Domains take turns, and one that starts ahead misses its first turns.
             queues = (
                 [None] * (start - min(starts)) + cell.batch.nodes
                 for start, cell in zip(starts, pending.cells, strict=True)
             )
-            yield BindingRun(
-                pending.pods, list(filter(None, chain.from_iterable(zip_longest(*queues))))
-            )
+            in_turn = chain.from_iterable(zip_longest(*queues))
+            yield BindingRun(pending.pods, list(filter(None, in_turn)))
         for batch in self._steps:
             if batch.nodes:
                 yield BindingRun(batch.pods, [batch.nodes.pop()])
 
-    def _loosen(self, pending: _PendingClass) -> None:
-        """Frees pods that were pinned only for the sake of other pods' affinity or anti-affinity.
+    def _unpin(self, pending: _PendingClass) -> None:
+        """Frees pods that were pinned only because of other pods' affinity or anti-affinity.
 
-        One in each domain stays for its followers. The rest may go wherever nothing repels them.
+        One pod stays in each cell for its followers. The rest may go wherever nothing repels them.
         """
-        profile = pending.pods.profile
-        if not all(
-            isinstance(rule, ExistingAntiAffinity)
-            for rule in (*pending.rules, *(r for _, r in pending.preferences))
-        ):
+        pods, rules = pending.pods, pending.all_rules()
+        if not all(rule.imposed for rule in rules):
             return
-        if any(map(self._demand.is_spread, pending.counted)):
+        if any(map(self._demand.is_balanced, pending.counted_in)):
             return
-        candidates = EVERYTHING
-        for rule in (*pending.rules, *(rule for _, rule in pending.preferences)):
-            narrower = candidates & rule.open_candidates(self._demand.candidates)
-            if rule in pending.rules or self._counters.reachable(
-                pending.pods, narrower & profile.candidates
-            ):
-                candidates = narrower
-        staying = any(counts in self._followers for counts in pending.counted)
-        batch = PodBatch(pending.pods, self._counters.constraints(pending.pods, candidates))
+        allowed = EVERYTHING
+        for rule in rules:
+            narrower = allowed & rule.open_candidates(self._counts, self._candidates)
+            is_required = rule.weight == REQUIRED
+            if is_required or self._counters.reachable(pods, narrower & pods.profile.candidates):
+                allowed = narrower
+        staying = any(counted in self._followers for counted in pending.counted_in)
+        batch = PodBatch(pods, self._counters.constraints(pods, allowed))
         for cell in pending.cells:
             freed = max(cell.batch.count - staying, 0)
             cell.batch.count -= freed
             batch.count += freed
-        self.loosened.append(batch)
+        self.unpinned.append(batch)
 
     def _pin_together(
-        self, pending: _PendingClass, stuck: dict[DomainCounts, list[_PendingClass]]
+        self, pending: _PendingClass, blocked: dict[CountedPods, list[_PendingClass]]
     ) -> None:
-        """Each pod may unblock a class that is stuck, which then goes first."""
+        """Pins a class pod by pod. After each, classes blocked by its counts try again."""
         stack = [pending]
         while stack:
             current = stack[-1]
-            if current.left and (cell := self._best_cell(current)):
+            if not current.left:
+                stack.pop()
+            elif cell := self._best_cell(current):
                 self._take(current, cell, 1)
                 self._steps.append(cell.batch)
-                for counts in current.counted:
-                    stack += [each for each in stuck.pop(counts, ()) if each not in stack]
-                continue
-            stack.pop()
-            for rule in current.rules if current.left else ():
-                if not isinstance(rule, Exclusion) and current not in stuck[rule.counts]:
-                    stuck[rule.counts].append(current)
+                for counted in current.counted_in:
+                    stack += [each for each in blocked.pop(counted, ()) if each not in stack]
+            else:
+                stack.pop()
+                for rule in current.rules:
+                    if not rule.repels and current not in blocked[rule.counted]:
+                        blocked[rule.counted].append(current)
 
-    def _pin_alone(self, pending: _PendingClass, rule: TopologySpread) -> None:
-        """Fills every domain to a level at once, and steps only through what is left over."""
-        self._loners.append(pending)
-        counts, cells = rule.counts, pending.cells
-        domains = [cell.domains[counts.topology] or "" for cell in cells]
-        complete = 0 < len(cells) == len(rule.domains) and all(cell.rank for cell in cells)
-        if complete and not any(any(cell.missed) for cell in cells):
-            per_domain = [counts.by_domain.get(domain, 0) for domain in domains]
-            level = _water_level(per_domain, pending.left) - (rule.max_skew - 1)
-            for cell, count in zip(cells, per_domain, strict=True):
+    def _pin_alone(self, pending: _PendingClass, spread: InterPodRule) -> None:
+        """Pins a class with a spread of its own: most pods at once, and the last few one by one."""
+        self._with_own_spread.append(pending)
+        cells, by_domain = pending.cells, self._counts[spread.counted]
+        domains = [cell.domains[spread.counted.topology] or "" for cell in cells]
+        has_every_domain = 0 < len(cells) == len(spread.balanced_domains)
+        can_grow_anywhere = has_every_domain and all(cell.offer for cell in cells)
+        if can_grow_anywhere and not any(any(cell.missed) for cell in cells):
+            present = [by_domain.get(domain, 0) for domain in domains]
+            level = _water_level(present, pending.left) - (spread.max_skew - 1)
+            for cell, count in zip(cells, present, strict=True):
                 self._take(pending, cell, max(level - count, 0))
         while pending.left and (best := self._best_cell(pending)):
             self._take(pending, best, 1)
-        if complete and self._demand.pods <= _MOST_PODS_TO_REBALANCE:
-            spread = SpreadCounts(
-                {each: counts.by_domain.get(each, 0) for each in domains}, rule.max_skew
-            )
+        if can_grow_anywhere and self._demand.pods <= _MOST_PODS_TO_REBALANCE:
+            totals = SpreadCounts({x: by_domain.get(x, 0) for x in domains}, spread.max_skew)
             for cell, domain in zip(cells, domains, strict=True):
                 if cell.missed == cells[0].missed:
-                    cell.batch.spread, cell.batch.domain = spread, domain
+                    cell.batch.spread, cell.batch.domain = totals, domain
 
     def _take(self, pending: _PendingClass, cell: _Cell, count: int) -> None:
         pending.left -= count
         cell.batch.count += count
         cell.free -= count
-        for counts in pending.counted:
-            counts.add(cell.domains[counts.topology], count)
+        for counted in pending.counted_in:
+            self._counts.add(counted, cell.domains[counted.topology], count)
 
     def _best_cell(self, pending: _PendingClass) -> _Cell | None:
-        best, best_rank = None, None
+        best, best_rank, counts = None, None, self._counts
         for cell in pending.cells:
-            if cell.rank is None and cell.free <= 0:
+            if cell.offer is None and cell.free <= 0:
                 continue
             for rule in pending.rules:
-                if not rule.admits(cell.domains[rule.counts.topology]):
+                if not rule.admits(counts, cell.domains[rule.counted.topology]):
                     break
             else:
                 rank = self._rank(pending, cell)
@@ -224,98 +271,88 @@ class DomainAssigner:
                     best, best_rank = cell, rank
         return best
 
-    def _rank(self, pending: _PendingClass, cell: _Cell) -> tuple[float, ...]:
-        missed = cell.missed
+    def _rank(self, pending: _PendingClass, cell: _Cell) -> tuple[object, ...]:
+        counts, missed = self._counts, cell.missed
+        imbalance = stranded = sprawl = 0
         if pending.preferences:
             missed = list(missed)
             for index, rule in pending.preferences:
-                missed[index] = not rule.admits(cell.domains[rule.counts.topology])
-        tier, *price = cell.rank or (0.0, 0.0)
-        imbalance = stranded = sprawl = 0
-        for counts in pending.counted if not pending.alone or any(missed) else ():
-            domain = cell.domains[counts.topology]
-            count = counts.by_domain.get(domain or "", 0)
-            if self._demand.is_spread(counts):
-                imbalance += count
-            elif counts in self._followers:
-                stranded += self._stranded(counts, domain, pending)
-            else:
-                sprawl += not count
-        for index, rule in pending.preferences:
-            if missed[index] and isinstance(rule, Exclusion):
-                imbalance += rule.counts.by_domain.get(cell.domains[rule.counts.topology] or "", 0)
+                domain = cell.domains[rule.counted.topology]
+                missed[index] = not rule.admits(counts, domain)
+                if missed[index] and rule.repels:
+                    imbalance += counts[rule.counted].get(domain or "", 0)
+        if not pending.own_spread or any(missed):
+            for counted in pending.counted_in:
+                domain = cell.domains[counted.topology]
+                count = counts[counted].get(domain or "", 0)
+                if self._demand.is_balanced(counted):
+                    imbalance += count
+                elif counted in self._followers:
+                    stranded += self._stranded(counted, domain, pending)
+                else:
+                    sprawl += not count
+        offer, is_full = cell.offer or _NO_OFFER_NEEDED, cell.free <= 0
         if self._maximize_pods:
-            return stranded, sprawl, imbalance, *missed, cell.free <= 0, tier, *price
-        return stranded, *missed, cell.free <= 0, tier, imbalance, sprawl, *price
+            return _ForMostPods(stranded, sprawl, imbalance, missed, is_full, offer)
+        return _ForCost(stranded, missed, is_full, offer.pool_order, imbalance, sprawl, offer)
 
-    def _stranded(self, counts: DomainCounts, domain: str | None, pending: _PendingClass) -> int:
-        """How many followers would still have no place, were this domain chosen."""
-        if counts.by_domain and (
-            self._demand.pods > _MOST_PODS_TO_REBALANCE or counts in pending.pods.profile.read
+    def _stranded(self, counted: CountedPods, domain: str | None, pending: _PendingClass) -> int:
+        """Estimates how many followers would have no place if the pod went to this domain."""
+        occupied, topology = self._counts[counted], counted.topology
+        if occupied and (
+            self._demand.pods > _MOST_PODS_TO_REBALANCE or counted in pending.pods.profile.reads
         ):
             return 0
         stranded = 0
-        for follower in self._followers[counts]:
-            met = [
-                c
-                for c in follower.cells
-                if c.domains[counts.topology] in (domain, *counts.by_domain)
-            ]
-            room = sum(follower.left if each.rank else max(each.free, 0) for each in met)
-            if any(
-                isinstance(r, TopologySpread) and r.counts.topology.key == counts.topology.key
-                for r in follower.rules
-            ):
+        for follower in self._followers[counted]:
+            met = [c for c in follower.cells if c.domains[topology] in (domain, *occupied)]
+            room = sum(follower.left if each.offer else max(each.free, 0) for each in met)
+            if any(r.balances and r.counted.topology.key == topology.key for r in follower.rules):
                 room = min(room, follower.left * len(met) // max(len(follower.cells), 1))
             stranded += max(follower.left - room, 0)
         return stranded
 
     def _pending_class(self, pods: PodClass, count: int) -> _PendingClass:
         profile, live = pods.profile, self._live
-        rules = [rule for rule in profile.rules if rule.counts in live]
+        rules = [rule for rule in profile.rules if rule.counted in live]
         preferences = [
-            (n, w.rule)
-            for n, w in enumerate(profile.preferences)
-            if w.rule and w.rule.counts in live
+            (index, rule)
+            for index, (_, _, rule) in enumerate(profile.preferences)
+            if rule and rule.counted in live
         ]
-        counted = [counts for counts in profile.counted if counts in live]
-        read = [*rules, *(rule for _, rule in preferences)]
-        topologies = tuple(
-            dict.fromkeys(t.topology for t in (*counted, *(rule.counts for rule in read)))
-        )
-        cells = [
-            self._cell(pods, *part)
-            for part in self._partition(topologies)
-            if part[1] & profile.candidates
-        ]
-        pending = _PendingClass(
-            pods, count, [each for each in cells if each.reachable], rules, counted
-        )
-        pending.preferences = preferences
-        if not rules and all(self._only_preferred(counts) for counts in counted):
-            unpinned = self._counters.constraints(pods, EVERYTHING)
+        counted_in = [each for each in profile.counted_in if each in live]
+        pending = _PendingClass(pods, count, [], rules, counted_in, preferences)
+        all_rules = pending.all_rules()
+        relevant = (*counted_in, *(rule.counted for rule in all_rules))
+        parts = self._partition(tuple(dict.fromkeys(each.topology for each in relevant)))
+        cells = (self._cell(pods, *part) for part in parts if part[1] & profile.candidates)
+        pending.cells = [cell for cell in cells if cell.reachable]
+        if not rules and all(map(self._only_preferred, counted_in)):
+            # Only preferences pin these pods, so the packer may fall back on any domain.
+            anywhere = self._counters.constraints(pods, EVERYTHING)
             for cell in pending.cells:
-                cell.batch.constraints += unpinned
-        if (
-            len(read) == 1
-            and isinstance(rule := read[0], TopologySpread)
-            and counted == [rule.counts]
-        ):
-            owners = self._demand.owners[rule.counts]
-            others = (
-                each for each in self._demand.counted_profiles[rule.counts] if each is not profile
-            )
-            shared = any(needs_pins(each, self._demand, live) for each in others)
-            if len(owners) == 1 and len(profile.classes) == 1 and not shared:
-                pending.alone = rule
+                cell.batch.constraints += anywhere
+        if len(all_rules) == 1 and self._is_own_spread(all_rules[0], pending):
+            pending.own_spread = all_rules[0]
         return pending
 
-    def _only_preferred(self, counts: DomainCounts) -> bool:
-        return not any(rule in owner.rules for owner, rule in self._demand.owners[counts])
+    def _is_own_spread(self, rule: InterPodRule, pending: _PendingClass) -> bool:
+        """Returns whether a rule is a spread that no other pinned class reads or is counted in."""
+        demand, profile = self._demand, pending.pods.profile
+        if not rule.balances or pending.counted_in != [rule.counted]:
+            return False
+        if len(demand.owners[rule.counted]) > 1 or len(profile.classes) > 1:
+            return False
+        others = (each for each in demand.counted_profiles[rule.counted] if each is not profile)
+        return not any(needs_domain(each, demand, self._live) for each in others)
 
-    def _partition(self, topologies: tuple[TopologyDomains, ...]) -> list[tuple[Domains, int]]:
+    def _only_preferred(self, counted: CountedPods) -> bool:
+        return all(rule.weight != REQUIRED for _, rule in self._demand.owners[counted])
+
+    def _partition(self, topologies: tuple[TopologyDomains, ...]) -> list[tuple[Domains, BitSet]]:
+        """Returns each combination of domains that has candidates, with those candidates."""
         if topologies not in self._partitions:
-            parts: list[tuple[Domains, int]] = [({}, self._demand.candidates.every)]
+            parts: list[tuple[Domains, BitSet]] = [({}, self._candidates.every)]
             for topology in topologies:
                 parts = [
                     (domains | {topology: domain}, inside)
@@ -326,41 +363,38 @@ class DomainAssigner:
             self._partitions[topologies] = parts
         return self._partitions[topologies]
 
-    def _cell(self, pods: PodClass, domains: Domains, inside: int) -> _Cell:
+    def _cell(self, pods: PodClass, domains: Domains, inside: BitSet) -> _Cell:
         batch = PodBatch(pods, self._counters.constraints(pods, inside))
-        constraints = batch.constraints[0]
-        cap = min(map(self._counters.caps.__getitem__, constraints.increments), default=UNCAPPED)
-        if (key := (pods.size, constraints.candidates, cap)) not in self._cell_rooms:
-            self._cell_rooms[key] = self._cell_room(pods, constraints.candidates, cap)
-        reachable, free, rank = self._cell_rooms[key]
-        missed = [
-            bool(reachable & ~preference.candidates) for preference in pods.profile.preferences
-        ]
-        return _Cell(domains, batch, reachable, missed, free, rank)
+        strictest = batch.constraints[0]
+        cap = min(map(self._counters.caps.__getitem__, strictest.increments), default=UNCAPPED)
+        if (key := (pods.size, strictest.candidates, cap)) not in self._cell_rooms:
+            self._cell_rooms[key] = self._cell_room(pods, strictest.candidates, cap)
+        reachable, free, offer = self._cell_rooms[key]
+        missed = [bool(reachable & ~each.candidates) for each in pods.profile.preferences]
+        return _Cell(domains, batch, reachable, missed, free, offer)
 
-    def _cell_room(self, pods: PodClass, allowed: int, cap: int) -> _CellRoom:
-        candidates = self._demand.candidates
+    def _cell_room(self, pods: PodClass, allowed: BitSet, cap: int) -> _CellRoom:
+        """`cap` is the most of these pods that one node may have."""
+        candidates, index = self._candidates, self._offer_index
         reachable, rank, free = self._counters.reachable(pods, allowed), None, 0
-        if offers := reachable & candidates.offers:
-            weight, tier = next(
-                each for each in candidates.offer_index.tiers.items() if each[1] & offers
+        if offers := index.best_tier(reachable):
+            best = self._costs.cheapest(offers)
+            rank = _OfferRank(
+                pool_order=-index.pool_of(best).weight,
+                is_unreserved=not offers & index.reserved,
+                cost=self._costs.of(best),
+                price=index.prices[lowest(offers)],
             )
-            offers &= tier
-            rank = (
-                -weight,
-                not offers & candidates.offer_index.reserved,
-                candidates.offer_index.prices[lowest(offers)],
-            )
-        if existing := reachable >> candidates.first_node:
-            room = candidates.free[to_flags(existing, len(candidates.free))]
+        if nodes := reachable >> candidates.first_node:
+            room = candidates.free[to_flags(nodes, len(candidates.free))]
             fits = np.min([room[:, n] // x for n, x in enumerate(pods.size) if x], axis=0)
             free = int(np.minimum(fits, cap).sum())
-        return reachable, free, rank
+        return _CellRoom(reachable, free, rank)
 
 
-def _water_level(per_domain: list[int], pods: int) -> int:
-    """The highest count to which the pods can raise every domain that is below it."""
-    ordered = sorted(per_domain)
+def _water_level(counts: list[int], pods: int) -> int:
+    """Returns the highest count to which the pods can raise every domain that is below it."""
+    ordered = sorted(counts)
     for filled in range(len(ordered), 1, -1):
         level = (pods + sum(ordered[:filled])) // filled
         if level >= ordered[filled - 1]:

@@ -1,180 +1,184 @@
-"""Turns per-host rules into counters on a node, so that the packer never sees a selector.
+"""Turns per-host rules into counters on each node, so that the packer never sees a selector.
 
-A lot is some pods of one class that are held to one set of sites. It has a list of wants, from all
-its preferences down to none, and the packer tries them in turn.
+A counter has a cap. A pod adds one to some counters, and may need others to be zero on its node.
 """
 
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from tenon_solver.draft.offer_selector import OfferSelector
-from tenon_solver.draft.plan_draft import DraftNode
+from tenon_solver.bits import EVERYTHING, BitSet
+from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import CompiledPreference, Demand, PodClass, Profile
-from tenon_solver.rules.inter_pod import DomainCounts, Exclusion, PodAffinity, TopologySpread
+from tenon_solver.rules.counts import CountedPods
+from tenon_solver.rules.inter_pod_rule import REQUIRED, InterPodRule
 
 UNCAPPED = 1 << 30
 
 
 class Phase(IntEnum):
-    """The order of binding. A spread sees only the pods that are bound before its last owner."""
+    """When a pod is bound. A spread is not affected by pods that are bound after its owners."""
 
-    PINNED = 0  # Pods whose zone, or other shared domain, is chosen before packing.
-    HOST_SPREAD = 1
-    RULED = 2
+    PINNED = 0  # Its zone, or another domain of many nodes, is chosen before packing.
+    HOST_SPREAD = 1  # It has a required hostname spread.
+    RULED = 2  # It has another required inter-pod rule, or a rule that is no spread counts it.
     FREE = 3
 
 
 class Constraints(NamedTuple):
-    candidates: int
-    increments: tuple[int, ...] = ()  # Counters that each pod adds one to, up to the counter's cap.
-    must_be_zero: tuple[int, ...] = ()  # Counters that must stay at zero on its node.
-    weight: int = 0  # One more than that of the heaviest preference in it, or 0.
-    evenly: bool = False  # Whether it stands in for a preference to be on many nodes.
+    """What the packer must respect for a pod: its required rules and some of its preferences."""
+
+    candidates: BitSet = EVERYTHING
+    increments: tuple[int, ...] = ()  # The counters that the pod adds one to.
+    must_be_zero: tuple[int, ...] = ()  # The counters that must stay at zero on its node.
+    weight: int = 0  # One more than the weight of the heaviest preference included, or 0.
+    evenly: bool = False  # A preference to be on separate nodes was dropped, so share the pods out.
 
     def plus(self, other: "Constraints") -> "Constraints":
-        increments = self.increments + tuple(
-            each for each in other.increments if each not in self.increments
-        )
+        added = tuple(each for each in other.increments if each not in self.increments)
         return Constraints(
-            self.candidates & other.candidates, increments, self.must_be_zero + other.must_be_zero
+            self.candidates & other.candidates,
+            self.increments + added,
+            self.must_be_zero + other.must_be_zero,
         )
 
 
 @dataclass(eq=False, slots=True)
 class SpreadCounts:
-    """One class's own spread, which the packer may even out another way if that is cheaper."""
+    """The spread of a single class, whose pods the packer may move between domains to save cost."""
 
-    per_domain: dict[str, int]  # In every domain, running and pinned pods together.
+    per_domain: dict[str, int]  # Running and pinned pods together.
     max_skew: int
 
 
 @dataclass(eq=False, slots=True)
 class PodBatch:
+    """Some pods of one class that are packed under the same constraints."""
+
     pods: PodClass
-    constraints: list[Constraints]
-    count: int = 0  # Still to place.
+    constraints: list[Constraints]  # To try in turn: from all its preferences down to none.
+    count: int = 0  # The pods that are not placed yet.
     nodes: list[DraftNode] = field(default_factory=list)  # One for each placed pod.
     spread: SpreadCounts | None = None
-    domain: str = ""  # Its place in the quota.
+    domain: str = ""  # Its domain in `spread`.
 
 
 class Counters:
-    """The counters of one plan, and which profiles take and shun them."""
+    """The counters of one attempt, and each profile's constraints in terms of them."""
 
-    def __init__(
-        self, demand: Demand, selector: OfferSelector, phases: dict[Profile, Phase]
-    ) -> None:
+    def __init__(self, draft: PlanDraft, phases: dict[Profile, Phase]) -> None:
         self.caps: list[int] = []
-        self.running: list[
-            DomainCounts | None
-        ] = []  # Where a counter starts from on existing nodes.
-        self._demand, self._phases = demand, phases
-        self._selector = selector
-        self._buyable = selector.available & selector.limits.affordable()
+        self.running: list[CountedPods | None] = []  # The running pods that each counter includes.
+        self._demand, self._candidates, self._phases = draft.demand, draft.candidates, phases
+        self._selector = draft.selector
+        self._buyable = draft.selector.available & draft.affordable()
         self._ids: dict[object, int] = {}
-        self._owners: dict[DomainCounts, set[Profile]] = {}
-        self._spreads: dict[DomainCounts, dict[int, Phase]] = {}
-        self._constraints = {profile: self._compile(profile) for profile in demand.profiles}
+        self._owners: dict[CountedPods, set[Profile]] = {}
+        self._spreads: dict[CountedPods, dict[int, Phase]] = {}
+        self._compiled = {profile: self._compile(profile) for profile in draft.demand.profiles}
 
-    def reachable(self, pods: PodClass, candidates: int) -> int:
-        """Those of the sites that could take one such pod, were it the only one."""
-        known = self._demand.candidates
-        offers = candidates & self._buyable & known.fitting(pods.size)
+    def reachable(self, pods: PodClass, allowed: BitSet) -> BitSet:
+        """Returns the allowed candidates that could take one such pod, were it the only one."""
+        offers = allowed & self._buyable & self._candidates.fitting(pods.size)
         if self._selector.with_min_values:
             offers = self._selector.meeting_min_values(offers)
-        return offers | candidates & known.nodes_with_room(pods.size)
+        return offers | allowed & self._candidates.nodes_with_room(pods.size)
 
-    def constraints(self, pods: PodClass, candidates: int) -> list[Constraints]:
-        """A preference that cannot be met beside the heavier ones is left out from the start."""
-        required, preferences = self._constraints[pods.profile]
+    def constraints(self, pods: PodClass, allowed: BitSet) -> list[Constraints]:
+        """Returns the constraints to try in turn, each with one preference fewer than the last.
+
+        A preference that cannot be met together with the heavier ones is in none of them.
+        """
+        required, preferences = self._compiled[pods.profile]
         levels = [
-            Constraints(
-                required.candidates & candidates, required.increments, required.must_be_zero
-            )
+            Constraints(required.candidates & allowed, required.increments, required.must_be_zero)
         ]
         for preference in preferences:
             both = levels[0].plus(preference)
-            if both[:3] != levels[0][:3] and self.reachable(pods, both.candidates):
+            is_stricter = both[:3] != levels[0][:3]
+            if is_stricter and self.reachable(pods, both.candidates):
                 if preference.increments:
                     levels = [each._replace(evenly=True) for each in levels]
                 levels.insert(0, both._replace(weight=max(levels[0].weight, preference.weight)))
         return levels
 
     def _compile(self, profile: Profile) -> tuple[Constraints, list[Constraints]]:
-        constraints = Constraints(profile.candidates)
+        """Returns the constraints of a profile's required rules, and of each of its preferences."""
+        required = Constraints(profile.candidates)
         for rule in profile.rules:
-            if (rule.counts.topology.per_host and isinstance(rule, TopologySpread)) or (
-                isinstance(rule, PodAffinity) and is_anchored(rule, self._demand)
-            ):
-                constraints = constraints.plus(
-                    Constraints(rule.open_candidates(self._demand.candidates))
-                )
-        soft = {
-            preference.rule.mirror
-            for preference in profile.preferences
-            if isinstance(preference.rule, Exclusion)
-        }
-        for counts in dict.fromkeys((*profile.counted, *profile.read)):
-            if not counts.topology.per_host or counts in soft:
+            if (rule.counted.per_host and rule.balances) or is_anchored(rule, self._demand):
+                required = required.plus(Constraints(self._open_before_plan(rule)))
+        soft = {rule.exclusive_pods for _, _, rule in profile.preferences if rule and rule.repels}
+        for counted in dict.fromkeys((*profile.counted_in, *profile.reads)):
+            if not counted.per_host or counted in soft:
                 continue
-            if counts.exclusive:
-                constraints = constraints.plus(self._apart(profile, counts))
-            elif counts in profile.counted:
-                for max_skew, last in self._required_spreads(counts).items():
+            if counted.exclusive:
+                required = required.plus(self._apart(profile, counted))
+            elif counted in profile.counted_in:
+                for max_skew, last in self._required_spreads(counted).items():
                     if self._phases[profile] <= last:
-                        constraints = constraints.plus(self._capped(counts, max_skew))
-        return constraints, [
+                        required = required.plus(self._capped(counted, max_skew))
+        return required, [
             self._preferred(profile, each)._replace(weight=each.weight + 1)
             for each in profile.preferences
         ]
 
     def _preferred(self, profile: Profile, preference: CompiledPreference) -> Constraints:
-        rule, candidates = preference.rule, self._demand.candidates
-        if isinstance(rule, PodAffinity) and is_anchored(rule, self._demand):
-            return Constraints(rule.open_candidates(candidates))
-        if rule is not None and rule.counts.topology.per_host:
-            if isinstance(rule, Exclusion):
-                return self._apart(profile, rule.mirror)._replace(candidates=preference.candidates)
-            if isinstance(rule, TopologySpread):
-                capped = self._capped(rule.counts, rule.max_skew) if rule.own else Constraints(0)
-                return capped._replace(candidates=rule.open_candidates(candidates))
+        rule = preference.rule
+        if rule and is_anchored(rule, self._demand):
+            return Constraints(self._open_before_plan(rule))
+        if rule and rule.counted.per_host:
+            if rule.repels:
+                apart = self._apart(profile, rule.exclusive_pods)
+                return apart._replace(candidates=preference.candidates)
+            if rule.balances:
+                allowed = Constraints(self._open_before_plan(rule))
+                if rule.counts_owner:
+                    return allowed.plus(self._capped(rule.counted, rule.max_skew))
+                return allowed
         return Constraints(preference.candidates)
 
-    def _apart(self, profile: Profile, counts: DomainCounts) -> Constraints:
-        """Pods that are counted and pods that read keep apart; a pod that is both keeps alone."""
-        if counts not in self._owners:
-            self._owners[counts] = {owner for owner, _ in self._demand.owners.get(counts, ())}
-        readers, counted = self._owners[counts], self._demand.counted_profiles.get(counts, ())
-        if not readers or not counted:
-            return Constraints(-1)
-        both = self._counter((counts, "both"), 1)
-        if len(readers) == len(counted) and readers.issuperset(counted):
-            return Constraints(-1, (both,))
-        reading, sitting = (
-            self._counter((counts, role), UNCAPPED) for role in ("reads", "counted")
-        )
-        if profile not in readers:
-            return Constraints(-1, (sitting,), (both, reading))
-        if counts not in profile.counted:
-            return Constraints(-1, (reading,), (both, sitting))
-        return Constraints(-1, (both,), (reading, sitting))
+    def _open_before_plan(self, rule: InterPodRule) -> BitSet:
+        return rule.open_candidates(self._demand.running, self._candidates)
 
-    def _required_spreads(self, counts: DomainCounts) -> dict[int, Phase]:
-        """For each `maxSkew` on a tally, the phase of its last owner."""
-        if counts not in self._spreads:
-            found = self._spreads[counts] = {}
-            for owner, rule in self._demand.owners[counts]:
-                if isinstance(rule, TopologySpread) and rule in owner.rules:
+    def _apart(self, profile: Profile, counted: CountedPods) -> Constraints:
+        """Turns a hostname anti-affinity or a host port into counters.
+
+        A pod whose rule reads `counted` may not share a node with a counted pod. A pod that both
+        reads and is counted may share a node with neither kind, and so not with its own.
+        """
+        if counted not in self._owners:
+            self._owners[counted] = {owner for owner, _ in self._demand.owners.get(counted, ())}
+        readers, members = self._owners[counted], self._demand.counted_profiles.get(counted, ())
+        if not readers or not members:
+            return Constraints()
+        both = self._counter((counted, "both"), 1)
+        if len(readers) == len(members) and readers.issuperset(members):
+            return Constraints(increments=(both,))
+        only_reads = self._counter((counted, "reads"), UNCAPPED)
+        only_counted = self._counter((counted, "counted"), UNCAPPED)
+        if profile not in readers:
+            return Constraints(increments=(only_counted,), must_be_zero=(both, only_reads))
+        if counted not in profile.counted_in:
+            return Constraints(increments=(only_reads,), must_be_zero=(both, only_counted))
+        return Constraints(increments=(both,), must_be_zero=(only_reads, only_counted))
+
+    def _required_spreads(self, counted: CountedPods) -> dict[int, Phase]:
+        """Returns, for each `maxSkew` required of these pods, the last phase that has an owner."""
+        if counted not in self._spreads:
+            found = self._spreads[counted] = {}
+            for owner, rule in self._demand.owners.get(counted, ()):
+                if rule.balances and rule.weight == REQUIRED:
                     last = found.get(rule.max_skew, Phase.PINNED)
                     found[rule.max_skew] = max(last, self._phases[owner])
-        return self._spreads[counts]
+        return self._spreads[counted]
 
-    def _capped(self, counts: DomainCounts, max_skew: int) -> Constraints:
-        cap = max(min(max_skew, UNCAPPED) - counts.daemons, 0)
-        return Constraints(-1, (self._counter((counts, max_skew), cap, counts),))
+    def _capped(self, counted: CountedPods, max_skew: int) -> Constraints:
+        """Turns a hostname spread into a cap on each node, as if the emptiest node had none."""
+        cap = max(min(max_skew, UNCAPPED) - counted.daemons, 0)
+        return Constraints(increments=(self._counter((counted, max_skew), cap, counted),))
 
-    def _counter(self, key: object, cap: int, running: DomainCounts | None = None) -> int:
+    def _counter(self, key: object, cap: int, running: CountedPods | None = None) -> int:
         if key not in self._ids:
             self._ids[key] = len(self.caps)
             self.caps.append(cap)
@@ -182,11 +186,16 @@ class Counters:
         return self._ids[key]
 
 
-def is_anchored(rule: PodAffinity, demand: Demand) -> bool:
-    """Whether running pods and DaemonSets alone decide where an affinity can be met."""
-    counts = rule.counts
-    if not demand.counted_profiles.get(counts):
-        return True
-    if not counts.base and not counts.daemon_offers:
+def is_anchored(rule: InterPodRule, demand: Demand) -> bool:
+    """Returns whether this is an affinity that no pending pod can open a new domain to.
+
+    Running pods and DaemonSets alone then decide where it is met, whatever the plan does.
+    """
+    if not rule.attracts:
         return False
-    return all(counts in each.read for each in demand.counted_profiles[counts])
+    counted = rule.counted
+    if not (pending := demand.counted_profiles.get(counted)):
+        return True
+    if not counted.running and not counted.daemon_offers:
+        return False
+    return all(counted in each.reads for each in pending)

@@ -1,9 +1,10 @@
-"""Items: lots that the packer cannot tell apart, merged into one count."""
+"""Merges batches that the packer cannot tell apart, so that it has fewer things to pack."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from tenon_solver.bits import BitSet
 from tenon_solver.cluster.candidates import Size
 from tenon_solver.draft.plan_draft import DraftNode
 from tenon_solver.search.host_counters import PodBatch, SpreadCounts
@@ -11,8 +12,14 @@ from tenon_solver.search.host_counters import PodBatch, SpreadCounts
 
 @dataclass(eq=False, slots=True)
 class Item:
+    """The pods of all the batches that have the same size, constraints and priority.
+
+    The fields from `candidates` to `evenly` are those of `Constraints`. Items that share a `spread`
+    are siblings: one class, pinned to different domains.
+    """
+
     size: Size
-    candidates: int
+    candidates: BitSet
     increments: tuple[int, ...]
     must_be_zero: tuple[int, ...]
     weight: int
@@ -25,6 +32,7 @@ class Item:
     nodes: list[DraftNode] = field(default_factory=list)
 
     def may_give(self, sibling: "Item") -> bool:
+        """Returns whether the spread allows one pod to move to the sibling's domain."""
         assert self.spread
         per_domain = dict(self.spread.per_domain)
         per_domain[self.domain] -= 1
@@ -43,7 +51,7 @@ class Item:
         self.spread.per_domain[self.domain] += change
 
     def hand_back(self) -> list[PodBatch]:
-        """Shares the hosts out among the lots. Those that can give way are served last."""
+        """Shares the nodes out among the batches. Those with preferences to drop go last."""
         start = 0
         if self.count:
             self.batches.sort(key=lambda batch: len(batch.constraints))

@@ -1,18 +1,18 @@
-"""One order of new nodes: turns items and offers into packing problems, and their bins back."""
+"""Translates between the solver's items and offers and the plain arrays of `packing`."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tenon_model import labels
-from tenon_model.plan import SolveOptions
-from tenon_solver.bits import Bools, Floats, Ints, from_flags, to_flags
-from tenon_solver.cluster.candidates import Candidates
-from tenon_solver.draft.offer_selector import OfferSelector
+from tenon_model.plan import Effort
+from tenon_solver.bits import BitSet, Bools, Floats, Ints, from_flags, to_flags
+from tenon_solver.draft.plan_draft import PlanDraft
+from tenon_solver.offers.cost import offer_cost
 from tenon_solver.packing.columns import ProblemBuilder, in_units, variety
 from tenon_solver.packing.cover import rough_fleet
 from tenon_solver.packing.limits import ServingOrder, pack_within_limits
-from tenon_solver.packing.pack import Work, pack, work_for
+from tenon_solver.packing.pack import Work, pack
 from tenon_solver.packing.problem import Bin, Problem, Swap, places_all
 from tenon_solver.search.items import Item, by_spread
 from tenon_solver.search.spot import spot_limits
@@ -21,47 +21,55 @@ _OPTIONS_WANTED = 5
 _FEW_OPTIONS_PENALTY = 1.008  # Under 1%, so keeping five options never costs more than that.
 
 
+_WORK = {"fast": Work(6, 15_000), "normal": Work(30, 90_000), "thorough": Work(120, 2_000_000)}
+
+
+def work_for(effort: Effort, share: float = 1.0) -> Work:
+    """Returns the work to spend on a problem that has this share of a plan's pods."""
+    return _WORK[effort]._replace(search_steps=int(_WORK[effort].search_steps * share**0.75))
+
+
 class TierPurchase:
+    """Chooses new nodes for some items from the offers of one tier."""
+
     def __init__(
         self,
-        candidates: Candidates,
-        selector: OfferSelector,
+        draft: PlanDraft,
         caps: Sequence[int],
         items: list[Item],
-        offers: int,
+        offers: BitSet,
         *,
         maximize_pods: bool,
     ) -> None:
-        self._maximize_pods = maximize_pods
-        self._candidates, self._selector, self._caps = candidates, selector, caps
-        self._offer_index = candidates.offer_index
-        self._items = items
+        self._candidates, self._offer_index = draft.candidates, draft.offer_index
+        self._selector, self._limits, self._options = draft.selector, draft.limits, draft.options
+        self._caps, self._items, self._maximize_pods = caps, items, maximize_pods
         self._offers = offers & self._offer_index.fitting_daemons & self._needed(items, offers)
 
-    def place(
-        self, left: Ints, lighter: int, options: SolveOptions
-    ) -> Iterator[tuple[int, dict[Item, int]]]:
-        """Each node to buy: its offer and its pods. `left` may shrink between nodes."""
+    def place(self, left: Ints, lighter: BitSet) -> Iterator[tuple[int, dict[Item, int]]]:
+        """Yields the offer and the pods of each node to buy.
+
+        `left` is what remains of the limits, which the caller lowers as it buys. `lighter` is the
+        offers of later tiers, to which pods can go if the limits turn them away.
+        """
         total = sum(item.count for item in self._items)
         for items in self._independent():
-            share = sum(item.count for item in items) / max(total, 1)
-            work = work_for(options.effort, share)
-            if any(item.count for item in items):
-                problem, offers, bins = self._packed(
-                    items, left, lighter, options.max_spot_share, work
-                )
+            if count := sum(item.count for item in items):
+                work = work_for(self._options.effort, count / max(total, 1))
+                problem, offers, bins = self._packed(items, left, lighter, work)
                 _follow_swaps(problem, items, bins)
                 for each in bins:
                     yield int(offers[each.column]), {items[n]: k for n, k in each.items.items()}
 
     def _packed(
-        self, items: list[Item], left: Ints, lighter: int, spot_share: float, work: Work
+        self, items: list[Item], left: Ints, lighter: BitSet, work: Work
     ) -> tuple[Problem, Ints, list[Bin]]:
-        """Limits widen the problem, so they are brought in only if they would be broken."""
-        builder, uses = self._builder(items), self._selector.limits.uses
+        """Packs without the limits, which is quicker, and again with them if it broke one."""
+        builder, uses = self._builder(items), self._limits.uses
         problem, offers = builder.problem(uses[:, :0], left[:0])
         fleet = rough_fleet(problem)
         if (fleet @ uses[offers] <= left).all():
+            spot_share = self._options.max_spot_share
             shares = spot_limits(builder, self._offer_index, spot_share, offers, fleet)
             if shares is not None:
                 problem, offers = shares
@@ -76,27 +84,29 @@ class TierPurchase:
         ]
         return problem, offers, pack_within_limits(problem, turns, work)
 
-    def _needed(self, items: list[Item], offers: int) -> int:
-        """Metal and accelerator types are bought only where no ordinary type holds a pod."""
+    def _needed(self, items: list[Item], offers: BitSet) -> BitSet:
+        """Returns the ordinary offers, and the others that fit a pod which no ordinary one does."""
         needed = ordinary = self._offer_index.ordinary
-        for item in items if offers & ~ordinary else ():
-            fitting = item.candidates & offers & self._candidates.fitting(item.size)
-            needed |= 0 if fitting & ordinary else fitting
+        if offers & ~ordinary:
+            for item in items:
+                fitting = item.candidates & offers & self._candidates.fitting(item.size)
+                if not fitting & ordinary:
+                    needed |= fitting
         return needed
 
     def _independent(self) -> list[list[Item]]:
-        """Groups of items that share no offer, and so can be packed apart."""
+        """Splits the items into groups that share no offer, and so can be packed apart."""
         masks = dict.fromkeys(item.candidates & self._offers for item in self._items)
         if any(item.spread for item in self._items):
             return [self._items]
-        unions: list[int] = []
+        unions: list[BitSet] = []
         for mask in masks:
             touching = [each for each in unions if each & mask]
             unions = [each for each in unions if not each & mask] + [mask | sum(touching)]
         return [[item for item in self._items if item.candidates & union] for union in unions]
 
     def _builder(self, items: list[Item]) -> ProblemBuilder:
-        masks: dict[int, int] = {}
+        masks: dict[BitSet, int] = {}
         mask_of = [masks.setdefault(item.candidates & self._offers, len(masks)) for item in items]
         admits = np.array([to_flags(mask, self._offer_index.size) for mask in masks])
         offers = np.flatnonzero(admits.any(axis=0))
@@ -117,10 +127,10 @@ class TierPurchase:
         )
 
     def _costs(self, offers: Ints, room: Ints) -> Floats:
-        price = self._offer_index.offers.price[offers]
+        """Marks up the offers that, if filled, would have few other types to fall back to."""
         options = variety(room, self._offer_index.offers.column(labels.INSTANCE_TYPE).codes[offers])
-        charged: Floats = price * np.where(options < _OPTIONS_WANTED, _FEW_OPTIONS_PENALTY, 1)
-        return charged + self._selector.node_charge
+        markup = np.where(options < _OPTIONS_WANTED, _FEW_OPTIONS_PENALTY, 1.0)
+        return offer_cost(self._offer_index, self._options, offers, markup)
 
     def _keeping_min_values(
         self, admits: Bools, offers: Ints, room: Ints, items: list[Item], mask_of: list[int]
@@ -134,10 +144,8 @@ class TierPurchase:
                     continue
                 safe = np.ones(len(rows), bool)
                 for key, least in wanted.items():
-                    safe &= (
-                        variety(room[rows], offer_index.offers.column(key).codes[offers[rows]])
-                        >= least
-                    )
+                    values = offer_index.offers.column(key).codes[offers[rows]]
+                    safe &= variety(room[rows], values) >= least
                 if self._selector.strict or self._all_fit(
                     items, mask_of, index, offers[rows[safe]]
                 ):
@@ -145,6 +153,7 @@ class TierPurchase:
         return admits
 
     def _all_fit(self, items: list[Item], mask_of: list[int], mask: int, offers: Ints) -> bool:
+        """Returns whether each item with this row of `admits` fits on one of the offers."""
         flags = np.zeros(self._offer_index.size, bool)
         flags[offers] = True
         bits = from_flags(flags)
@@ -153,6 +162,7 @@ class TierPurchase:
 
 
 def _swaps(items: list[Item]) -> list[Swap]:
+    """Tells the packer which items are one class in the domains of its spread."""
     index = {item: n for n, item in enumerate(items)}
     swaps = []
     for spread, siblings in by_spread(items).items():
@@ -166,7 +176,7 @@ def _swaps(items: list[Item]) -> list[Swap]:
 
 
 def _follow_swaps(problem: Problem, items: list[Item], bins: list[Bin]) -> None:
-    """Brings the items' counts in line with the domains in which the search left their pods."""
+    """Updates the items' counts after the packer has moved pods between domains."""
     for swap in problem.swaps:
         siblings = [n for n in swap.items if n is not None]
         placed = {n: sum(each.items.get(n, 0) for each in bins) for n in siblings}

@@ -1,7 +1,7 @@
-"""Keeps a large spot fleet out of any one market while it is being chosen.
+"""Keeps a large spot fleet from depending on one market, while the fleet is being chosen.
 
-Moving nodes afterwards is dear, since each is packed to fit its type. So a market that the covering
-program overuses gets a limit on its CPUs, and the program is solved again, until none is overused.
+Moving a node afterwards is expensive, since its pods were packed to fit its type. So each market
+that the fractional fleet overuses gets a limit on its CPUs, and the fleet is chosen again.
 """
 
 import numpy as np
@@ -14,17 +14,21 @@ from tenon_solver.packing.cover import rough_fleet
 from tenon_solver.packing.problem import Problem
 
 _ROUNDS = 8
-_MARGIN = 0.97  # The fleet that is bought may have fewer CPUs than the one that is foreseen.
+_MARGIN = 0.97  # The fleet that is bought may have fewer CPUs than the fractional one.
 
 
 def spot_limits(
     builder: ProblemBuilder, offer_index: OfferIndex, share: float, offers: Ints, fleet: Floats
 ) -> tuple[Problem, Ints] | None:
-    """The problem again, with limits on crowded markets; None if it needs none or none will do."""
+    """Returns the problem with limits on overused markets, and the offer of each column.
+
+    `fleet` is the fractional fleet without such limits, and `offers` are its columns' offers. The
+    result is None if no limit is needed or none can be met.
+    """
     is_spot = to_flags(offer_index.spot, offer_index.size)
     if share >= 1 or fleet[is_spot[offers]].sum() < SPOT_NODES_TO_DIVERSIFY * 0.7:
         return None
-    # On-demand nodes are no answer to a crowded market, unless the fleet has them anyway.
+    # Do not relieve a market with on-demand nodes, unless the fleet has some anyway.
     listed = is_spot[builder.offers] | bool(fleet[~is_spot[offers]].any())
     cpus, limited, found = offer_index.capacity(CPU) * is_spot, dict[int, Ints](), None
     for _ in range(_ROUNDS):

@@ -8,10 +8,11 @@ import pytest
 
 from tenon_solver.packing.columns import undominated
 from tenon_solver.packing.cover import Cover
-from tenon_solver.packing.pack import pack, work_for
+from tenon_solver.packing.pack import pack
 from tenon_solver.packing.problem import Problem, cost_of
 from tenon_solver.packing.split import smooth_split
 from tenon_solver.packing.whole_nodes import whole_node_bound
+from tenon_solver.search.purchase import work_for
 
 
 def a_problem(seed, items, pods, largest):
