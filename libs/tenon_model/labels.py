@@ -13,6 +13,7 @@ WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 REGION = "topology.kubernetes.io/region"
 ZONE = "topology.kubernetes.io/zone"
 ZONE_ID = "topology.k8s.aws/zone-id"
+EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 
 NODE_NAME = "@metadata.name"
 """Stands for a node's name in a requirement (`matchFields`). No label can be spelt this way."""
@@ -57,7 +58,7 @@ ALIASES = {
     "beta.kubernetes.io/instance-type": INSTANCE_TYPE,
     "failure-domain.beta.kubernetes.io/region": REGION,
     "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "topology.ebs.csi.aws.com/zone": ZONE,
+    EBS_ZONE: ZONE,
 }
 """Old spellings that a node gains as it joins, and the label that each one repeats."""
 

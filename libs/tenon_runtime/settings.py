@@ -45,6 +45,8 @@ class Settings:
     cluster_name: str | None = None
     interruption_queue: str | None = None
     sim_boot_time: float = 1.0
+    sim_stop_time: float = 1.0
+    sim_agent_time: float | None = None
     empty: bool = False
 
     kubeconfig: str | None = None

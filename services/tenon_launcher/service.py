@@ -6,7 +6,7 @@ from functools import partial
 from tenon_bus.connection import Bus
 from tenon_cloud.protocol import Fleet
 from tenon_cloud.sim.cloud import SimulatedCloud
-from tenon_cloud.sim.kubelet import fleet_with_kubelets
+from tenon_cloud.sim.kubelet import Delays, fleet_with_kubelets
 from tenon_launcher.binding import Binder
 from tenon_launcher.draining import Drainer
 from tenon_launcher.instance_lifecycle import InstanceLifecycle
@@ -54,7 +54,8 @@ class LauncherService(Service):
         """Real instances boot their own kubelets, but simulated ones need simulated kubelets."""
         cloud = self._cloud
         if isinstance(cloud, SimulatedCloud):
-            return partial(fleet_with_kubelets, cloud, term.cluster, term.view)
+            delays = Delays(self.settings.sim_stop_time, self.settings.sim_agent_time)
+            return partial(fleet_with_kubelets, cloud, term.cluster, term.view, delays)
         return lambda _client, _inventory: cloud.fleet(term.cluster, term.view.offerings)
 
     async def _work(

@@ -13,8 +13,8 @@ from tests.support import clock
 from tests.support.tools import ROOT
 
 DAY = 86_400
-# These talk to AWS or to a real API server, and so never run on the virtual clock.
-REAL_TIME_ONLY = ("libs/tenon_cloud/aws/", "libs/tenon_cloud/sim/kubelet.py")
+# This talks to AWS, and so never runs on the virtual clock.
+REAL_TIME_ONLY = "libs/tenon_cloud/aws/"
 
 
 @pytest.mark.parametrize(

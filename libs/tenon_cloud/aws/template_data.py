@@ -9,16 +9,13 @@ from tenon_cloud.aws.bootstrap.node import NodeSetup
 from tenon_cloud.aws.bootstrap.user_data import user_data
 from tenon_cloud.aws.selectors import CAPACITY_BLOCK
 from tenon_cloud.ec2.ami_families import TRAITS
+from tenon_cloud.registration import registration
 from tenon_model import labels
 from tenon_model.class_status import ClassStatus
 from tenon_model.launch import LaunchRequest
 from tenon_model.node_class import BlockDevice, NodeClass
 from tenon_model.quantity import GIBIBYTE
-from tenon_model.taint import NO_EXECUTE, Taint
 
-_UNREGISTERED = Taint(labels.UNREGISTERED_TAINT, NO_EXECUTE)
-# EC2 picks the offering, so a template cannot know these. They are added as the node registers.
-_UNKNOWN_YET = (labels.WELL_KNOWN - {labels.POOL}) | labels.ALIASES.keys() | {labels.HOSTNAME}
 _BOTTLEROCKET_SYSTEM_GIB = 4
 
 
@@ -42,13 +39,9 @@ def template_data(
 ) -> Json:
     """Builds the `LaunchTemplateData` of one variant. Raises `BadUserData`."""
     launch, metadata = node_class.launch, node_class.launch.metadata_options
-    known = {key: value for key, value in request.labels.items() if key not in _UNKNOWN_YET}
-    known[labels.CAPACITY_TYPE] = variant.capacity_type
-    # The kubelet registers with the taints, unless the user's flag overrides them. Adding them
-    # again at registration could restore a startup taint that its agent had already removed.
-    if "register-with-taints" not in launch.user_data:
-        known[labels.NO_TAINT_SYNC] = "true"
-    taints = tuple(sorted({*request.taints, _UNREGISTERED}))
+    known, taints = registration(
+        request.labels, request.taints, variant.capacity_type, launch.user_data
+    )
     setup = NodeSetup(node_class, status.control_plane, known, taints, variant.max_pods)
     tagged = ["network-interface"]
     if variant.capacity_type == labels.SPOT:

@@ -1,13 +1,16 @@
 """Simulates the kubelets of simulated instances, against a real API server."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from time import monotonic, time
+from typing import NamedTuple
 
 import structlog
 
+from tenon_cloud.registration import kubelet_labels, registration
 from tenon_cloud.sim.cloud import SimulatedCloud, SimulatedFleet
 from tenon_cloud.sim.kubelet_pods import PodRunner
 from tenon_kube.client import STRATEGIC, Client, Json
@@ -15,11 +18,10 @@ from tenon_kube.errors import Conflict, KubeError, NotFound
 from tenon_kube.resources import LEASES, NODES
 from tenon_model import labels, node
 from tenon_model.launch import Instance
-from tenon_model.quantity import format_resources
-from tenon_model.taint import NO_EXECUTE, Taint
+from tenon_model.quantity import Resources, format_resources
+from tenon_model.taint import Taint
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.objects import Claim, Node, Owner, timestamp_text
-from tenon_state.instances import Instances
 from tenon_state.view import View
 
 SCHEME = "sim://"
@@ -31,13 +33,30 @@ _IMPAIRED = "SimulatedFault"
 _log = structlog.get_logger()
 
 
+class Delays(NamedTuple):
+    """How many seconds a simulated node takes to stop a pod, and to start its agents.
+
+    The agents stand for the DaemonSets that remove startup taints, add the EBS zone label and offer
+    devices. With None, a Node registers with that label and its devices, and its startup taints
+    are left for somebody else to remove.
+    """
+
+    pod_stop: float
+    agents: float | None
+
+
 @asynccontextmanager
 async def fleet_with_kubelets(
-    cloud: SimulatedCloud, cluster: str, view: View, client: Client, inventory: Inventory
+    cloud: SimulatedCloud,
+    cluster: str,
+    view: View,
+    delays: Delays,
+    client: Client,
+    inventory: Inventory,
 ) -> AsyncIterator[SimulatedFleet]:
     """Opens the cluster's simulated fleet, and runs its kubelets for as long as it is open."""
     async with cloud.fleet(cluster, view.offerings) as fleet, asyncio.TaskGroup() as group:
-        kubelets = Kubelets(client, fleet, view.instances, inventory)
+        kubelets = Kubelets(client, fleet, view, inventory, delays)
         await kubelets.recover()
         running = group.create_task(kubelets.run())
         try:
@@ -53,15 +72,22 @@ class Kubelets:
     """
 
     def __init__(
-        self, client: Client, fleet: SimulatedFleet, launched: Instances, inventory: Inventory
+        self,
+        client: Client,
+        fleet: SimulatedFleet,
+        view: View,
+        inventory: Inventory,
+        delays: Delays,
     ) -> None:
         self._client = client
         self._fleet = fleet
-        self._launched = launched
+        self._view = view
+        self._agent_seconds = delays.agents
         self._inventory = inventory
         self._running: dict[str, Instance] = {}  # By provider ID.
         self._renewed_at: dict[str, float] = {}  # For each that has registered.
-        self._pods = PodRunner(client, self._working_node)
+        self._agents_at: dict[str, float] = {}  # When they start. Infinite once they have.
+        self._pods = PodRunner(client, self._working_node, delays.pod_stop)
 
     async def recover(self) -> None:
         """Restores instances from the cluster's NodeClaims, in case the NATS data was lost."""
@@ -75,6 +101,7 @@ class Kubelets:
                 listed = self._fleet.live_instances()
                 self._running = {e.provider_id: e for e in listed if e.state == "running"}
                 self._renewed_at = {k: v for k, v in self._renewed_at.items() if k in self._running}
+                self._agents_at = {k: v for k, v in self._agents_at.items() if k in self._running}
                 if self._inventory.is_current:
                     await _run_steps(filter(None, map(self._next_step, self._running.values())))
                 await asyncio.sleep(_ROUND_SECONDS)
@@ -87,11 +114,12 @@ class Kubelets:
     def _next_step(self, instance: Instance) -> Awaitable[None] | None:
         known = self._inventory.node_with(instance.provider_id)
         renewed_at = self._renewed_at.get(instance.provider_id)
+        launch = self._view.instances.launches.get(instance.claim)
+        launched, claim = launch and launch.node, self._inventory.claims.get(instance.claim)
         if known is None:
-            launch = self._launched.launches.get(instance.claim)
             is_new = launch is not None and launch.phase == "Launched" and renewed_at is None
             return (
-                self._register(instance, launch.node) if is_new and launch and launch.node else None
+                self._register(instance, launched, claim) if is_new and launched and claim else None
             )
         ready = next((each for each in known.status.conditions if each.type == "Ready"), None)
         was_impaired = ready is not None and ready.reason == _IMPAIRED
@@ -99,28 +127,54 @@ class Kubelets:
             return self._report(instance, known)
         if renewed_at is None or monotonic() > renewed_at + _RENEW_SECONDS:
             return self._renew(instance, known)
+        if launched and claim and self._are_agents_due(instance):
+            return self._start_agents(known, launched, claim)
         return None
 
-    async def _register(self, instance: Instance, launched: node.Node) -> None:
-        node_labels = {
-            key: launched.labels[key] for key in _SELF_REPORTED if key in launched.labels
-        }
-        node_labels = labels.with_aliases(node_labels) | {labels.HOSTNAME: instance.id}
-        registration = {
-            "metadata": {"name": instance.id, "labels": node_labels},
-            "spec": {
-                "providerID": instance.provider_id,
-                "taints": [Taint(labels.UNREGISTERED_TAINT, NO_EXECUTE)],
-            },
-            "status": {
-                "capacity": format_resources(launched.capacity),
-                "allocatable": format_resources(launched.allocatable),
-                "conditions": _conditions(instance),
-            },
+    def _are_agents_due(self, instance: Instance) -> bool:
+        if self._agent_seconds is None or instance.impaired:
+            return False
+        now = monotonic()
+        return now >= self._agents_at.setdefault(instance.provider_id, now + self._agent_seconds)
+
+    async def _register(self, instance: Instance, launched: node.Node, claim: Claim) -> None:
+        offered = self._view.offerings.offered.get(launched.labels.get(labels.NODE_CLASS, ""))
+        told = registration(
+            launched.labels,
+            (
+                Taint(e.key, e.effect, e.value)
+                for e in claim.spec.taints + claim.spec.startup_taints
+            ),
+            instance.capacity_type,
+            offered.node_class.launch.user_data if offered else "",
+        )
+        found = {key: launched.labels[key] for key in _SELF_REPORTED if key in launched.labels}
+        node_labels = labels.with_aliases(found) | {labels.HOSTNAME: instance.id}
+        capacity, allocatable = launched.capacity, launched.allocatable
+        if self._agent_seconds is not None:
+            node_labels.pop(labels.EBS_ZONE, None)
+            capacity, allocatable = _without_devices(capacity), _without_devices(allocatable)
+        new = {
+            "metadata": {"name": instance.id, "labels": kubelet_labels(told.labels) | node_labels},
+            "spec": {"providerID": instance.provider_id, "taints": told.taints},
+            "status": _sizes(capacity, allocatable) | {"conditions": _conditions(instance)},
         }
         with suppress(Conflict):
-            await self._client.create(NODES.path(), registration)
+            await self._client.create(NODES.path(), new)
         self._renewed_at[instance.provider_id] = monotonic()
+
+    async def _start_agents(self, known: Node, launched: node.Node, claim: Claim) -> None:
+        startup = {(each.key, each.effect) for each in claim.spec.startup_taints}
+
+        def started(current: Node) -> Json:
+            taints = [e for e in current.spec.taints if (e.key, e.effect) not in startup]
+            zone = {labels.EBS_ZONE: launched.labels.get(labels.ZONE)}
+            return {"metadata": {"labels": zone}, "spec": {"taints": taints}}
+
+        sizes = {"status": _sizes(launched.capacity, launched.allocatable)}
+        await self._client.patch(NODES.path(known.key, "status"), sizes)
+        await self._client.amend(NODES.path(known.key), Node, started)
+        self._agents_at[known.spec.provider_id] = math.inf
 
     async def _report(self, instance: Instance, known: Node) -> None:
         await self._renew(instance, known)
@@ -129,7 +183,7 @@ class Kubelets:
         self._pods.resync(known.key)
 
     async def _renew(self, instance: Instance, known: Node) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = datetime.fromtimestamp(time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {"holderIdentity": known.key, "leaseDurationSeconds": 40, "renewTime": now}
         if instance.provider_id not in self._renewed_at:
             self._pods.resync(known.key)
@@ -155,6 +209,14 @@ async def _run_steps(steps: Iterable[Awaitable[None]]) -> None:
                 await asyncio.sleep(1)
 
     await asyncio.gather(*map(take, steps))
+
+
+def _without_devices(amounts: Resources) -> Resources:
+    return {name: amount for name, amount in amounts.items() if "/" not in name}
+
+
+def _sizes(capacity: Resources, allocatable: Resources) -> Json:
+    return {"capacity": format_resources(capacity), "allocatable": format_resources(allocatable)}
 
 
 def _conditions(instance: Instance) -> list[Json]:

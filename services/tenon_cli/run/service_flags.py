@@ -13,6 +13,14 @@ from tenon_runtime.settings import Settings, StartRefused
 
 _DEFAULTS = Settings()
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
+_DURATIONS = (
+    "batch_idle",
+    "batch_max",
+    "join_timeout",
+    "sim_boot_time",
+    "sim_stop_time",
+    "sim_agent_time",
+)
 PORT = click.IntRange(0, 65535)
 
 
@@ -85,6 +93,17 @@ _SHARED: list[Callable[[Any], Any]] = [
     flag("--batch-idle", "Solve once no pod has come for this long.", type=_Duration()),
     flag("--batch-max", "Solve once a pod has waited this long.", type=_Duration()),
     flag("--sim-boot-time", "How long a simulated node takes to start.", type=_Duration()),
+    flag(
+        "--sim-stop-time",
+        "With Kubernetes: how long a simulated pod takes to stop, within its grace period.",
+        type=_Duration(),
+    ),
+    flag(
+        "--sim-agent-time",
+        "With Kubernetes: how long after it registers a simulated node loses its startup taints, "
+        "and gains its devices and the EBS zone label.",
+        type=_Duration(),
+    ),
     flag("--max-price-per-hour", "A cap for each cluster, in dollars.", type=Amount(0)),
     flag(
         "--join-timeout",
@@ -137,11 +156,10 @@ def check_cloud_is_chosen(settings: Settings) -> None:
 
 def as_variables(settings: Settings) -> dict[str, str]:
     """The variables that give a child these settings. Unlike flags, `ps` does not show them."""
-    durations = ("batch_idle", "batch_max", "sim_boot_time", "join_timeout")
     variables = {}
     for field in fields(settings):
         value = getattr(settings, field.name)
-        if field.name in durations and value is not None:
+        if field.name in _DURATIONS and value is not None:
             value = f"{value:.9f}s"
         elif isinstance(value, tuple):
             value = " ".join(value)

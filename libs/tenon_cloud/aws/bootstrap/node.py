@@ -1,22 +1,18 @@
 """The node settings that every AMI family's user data is rendered from."""
 
-import re
 from collections.abc import Mapping
 from ipaddress import ip_network
 from typing import Any
 
 from msgspec import Struct
 
+from tenon_cloud.registration import kubelet_labels
 from tenon_manifests.validation.names import EFFECTS, is_label_key, is_label_value
 from tenon_model.class_status import ControlPlane
 from tenon_model.labels import Labels
 from tenon_model.node_class import NodeClass, Threshold
 from tenon_model.quantity import MEMORY, format_quantity, format_resources
 from tenon_model.taint import Taint
-
-# A kubelet refuses to start with any other label under Kubernetes' own domains.
-_KUBERNETES_DOMAIN = re.compile(r"(.*\.)?(kubernetes|k8s)\.io/")
-_KUBELETS_DOMAIN = re.compile(r"(.*\.)?(kubelet|node)\.kubernetes\.io/")
 
 
 class BadUserData(ValueError):
@@ -53,12 +49,7 @@ class NodeSetup(Struct, frozen=True):
 
     @property
     def kubelet_labels(self) -> Labels:
-        """The labels that a kubelet may set itself. The others are added at registration."""
-        return {
-            key: value
-            for key, value in sorted(self.labels.items())
-            if _KUBELETS_DOMAIN.match(key) or not _KUBERNETES_DOMAIN.match(key)
-        }
+        return kubelet_labels(self.labels)
 
     def kubelet_config(self) -> dict[str, Any]:
         """Returns the kubelet settings that are set, under their KubeletConfiguration names."""
