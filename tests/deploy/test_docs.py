@@ -49,7 +49,7 @@ def reason_expressions(nodes):
         match node:
             case ast.Call(func, args):
                 yield from (args[at] for at in positions[name_of(func)] if at < len(args))
-            case ast.keyword("reason", value):
+            case ast.keyword(str(name), value) if name.startswith("reason"):
                 yield value
             case ast.Assign([target], value) | ast.AnnAssign(target, value=value):
                 if re.search(r"(reasons?|NoticeKind)$", name_of(target), re.IGNORECASE):
