@@ -80,11 +80,15 @@ class Fleet(Protocol):
         ...
 
     async def instances(self, ids: Sequence[str] | None = None) -> list[Instance]:
-        """Lists the cluster's instances that are not terminated, or only those with these IDs."""
+        """Lists the cluster's instances, or those with these IDs, until they begin to terminate."""
         ...
 
     async def terminate(self, ids: Sequence[str]) -> None:
         """Terminates the instances, ignoring any already gone. May raise `TerminationRefused`."""
+        ...
+
+    async def unterminated(self, ids: Sequence[str]) -> set[str]:
+        """Returns those of the instances that may still run anything, if only to shut down."""
         ...
 
     async def notices(self) -> list[Notice]:

@@ -11,12 +11,13 @@ import structlog
 from msgspec import Raw
 
 from tenon_kube.client import Client
-from tenon_kube.errors import ApiError, Expired, KubeError, NotFound, Unreachable
+from tenon_kube.errors import ApiError, Expired, KubeError, NotFound, Throttled, Unreachable
 from tenon_kube.resources import Resource
 from tenon_model.pacing import Backoff
 
 _BACKOFF = Backoff(0.1, 5.0)
 _LOOK_FOR_CRD_SECONDS = 3.0
+_OPENING_SECONDS = 15.0  # A watch that takes longer to open counts as down.
 _ASK_AGAIN_SECONDS = 60.0
 _log = structlog.get_logger()
 
@@ -86,13 +87,22 @@ class Watched(Generic[T]):
         if self.trouble != str(error):
             _log.warning("cannot watch", resource=self.resource.plural, error=str(error))
         self.trouble = str(error)
-        if isinstance(error, ApiError):  # A server that was restored may never reach our version.
+        # A server that was restored may never reach our version. One that is only busy would be
+        # made busier by a list.
+        if isinstance(error, ApiError) and not isinstance(error, Throttled):
             self._version = ""
 
     async def _follow(self) -> None:
         while not self._version:
             await self._list()
-        events = self._client.watch(self.resource, self._version, self._opened, **self._query)
+        silence = Unreachable(f"the watch did not open within {_OPENING_SECONDS:g} s")
+        overdue = asyncio.get_running_loop().call_later(_OPENING_SECONDS, self._fail, silence)
+
+        def opened() -> None:
+            overdue.cancel()
+            self.trouble = None
+
+        events = self._client.watch(self.resource, self._version, opened, **self._query)
         try:
             async with aclosing(events):
                 async for change, text, self._version in events:
@@ -100,11 +110,11 @@ class Watched(Generic[T]):
                         obj = self._read(text)
                         self._put(obj.key, None if change == "DELETED" else obj)
         except Unreachable as error:
-            if self.trouble or not isinstance(error.__cause__, TimeoutError):
-                raise  # Otherwise the watch was only quiet, and the next one will tell.
-
-    def _opened(self) -> None:
-        self.trouble = None
+            # A watch that opened and then timed out may only have been quiet. The next will tell.
+            if not (overdue.cancelled() and isinstance(error.__cause__, TimeoutError)):
+                raise
+        finally:
+            overdue.cancel()
 
     async def _list(self) -> None:
         try:

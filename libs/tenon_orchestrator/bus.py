@@ -27,8 +27,8 @@ class BusOrchestrator:
     async def evict(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
         return pods
 
-    async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
-        return None
+    async def delete(self, pods: Sequence[PodEntry], by: float) -> Sequence[PodEntry]:
+        return pods
 
     async def health_problems(self) -> Mapping[str, HealthProblem]:
         return {}
@@ -36,5 +36,5 @@ class BusOrchestrator:
     def is_alive(self, node: str) -> bool:
         return False  # Only the cloud knows.
 
-    async def vacate(self, node: str) -> None:
-        return None
+    async def may_terminate(self, node: str, instance_id: str, deadline: float) -> bool:
+        return True

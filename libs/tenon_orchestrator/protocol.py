@@ -13,6 +13,10 @@ class ClaimRefused(Exception):
     """The orchestrator rejected the claim, so its instance must not be launched."""
 
 
+class NoAnswer(Exception):
+    """The orchestrator cannot be reached, so the present state of a node is unknown."""
+
+
 class Orchestrator(Protocol):
     """Registers nodes, and binds and evicts pods.
 
@@ -35,8 +39,11 @@ class Orchestrator(Protocol):
         """Requests each pod's eviction, and returns those accepted. The caller retries the rest."""
         ...
 
-    async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
-        """Deletes the pods regardless of PDBs, with grace periods that end by the time `by`."""
+    async def delete(self, pods: Sequence[PodEntry], by: float) -> Sequence[PodEntry]:
+        """Deletes the pods regardless of PDBs, and returns those deleted.
+
+        Their grace periods end by the time `by`.
+        """
         ...
 
     async def health_problems(self) -> Mapping[str, HealthProblem]:
@@ -47,6 +54,10 @@ class Orchestrator(Protocol):
         """Whether the node's own reports show that its instance still runs."""
         ...
 
-    async def vacate(self, node: str) -> None:
-        """Waits until a drained node can be terminated without harm to pods or volumes."""
+    async def may_terminate(self, node: str, instance_id: str, deadline: float) -> bool:
+        """Whether the instance can be terminated without harm to pods, volumes or traffic.
+
+        The answer never comes from a cache alone, so it may raise `NoAnswer`. From `deadline` on,
+        pods that are still on the node are deleted.
+        """
         ...

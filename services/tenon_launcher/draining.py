@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-from contextlib import suppress
 from time import monotonic, time
 
 from tenon_launcher.evictions import Drain, next_drain
@@ -17,6 +16,7 @@ from tenon_state.pod_budgets import pod_budgets
 from tenon_state.slice import Record
 
 _RETRY_SECONDS = 1.0
+_POLL_SECONDS = 0.5
 _THROTTLE = Throttle(5)
 _LONGEST_SLEEP_SECONDS = 3600.0
 
@@ -69,18 +69,17 @@ class Drainer:
         }
         unbound, asked = self._within_budgets(list(drains.values()))
         worked = monotonic() - began
-        accepted = list(await self._orchestrator.evict(asked)) if asked else []
-        evicted = unbound + accepted
+        evicted = [*unbound, *(await self._orchestrator.evict(asked) if asked else ())]
+        wanted = len(unbound) + len(asked) + sum(len(each.delete) for each in drains.values())
         for name, drain in drains.items():
-            if drain.delete:
-                bound = [pod for pod in drain.delete if pod.status == "Bound"]
-                await self._orchestrator.delete(bound, deadlines[name])
-                evicted += drain.delete
+            evicted += [pod for pod in drain.delete if pod.status != "Bound"]
+            if bound := [pod for pod in drain.delete if pod.status == "Bound"]:
+                evicted += await self._orchestrator.delete(bound, deadlines[name])
         await self._record(evicted)
         for name in (name for name, drain in drains.items() if drain.is_done):
             self._draining.discard(name)
-            group.create_task(self._terminate(name))
-        if len(accepted) < len(asked):  # Some evictions were refused, so pause before retrying.
+            group.create_task(self._terminate(name, deadlines[name]))
+        if len(evicted) < wanted:  # Some requests were refused, so pause before retrying.
             await asyncio.sleep(_RETRY_SECONDS)
             return 0.0
         await asyncio.sleep(_THROTTLE.pause_after(worked))
@@ -106,13 +105,13 @@ class Drainer:
         if pods := {entry.pod: entry.revision for entry in evicted}:
             await self._term.commit([PodsHandled(secrets.token_hex(8), "Evicted", pods)])
 
-    async def _terminate(self, node: str) -> None:
-        """Terminates a drained node once the orchestrator finds that safe, or at its deadline."""
-        entry = self._view.plans.nodes.get(node)
-        left = Causes(self._view).deadline(entry) - time() if entry else 0.0
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None if left == float("inf") else left):
-                await self._orchestrator.vacate(node)
+    async def _terminate(self, node: str, deadline: float) -> None:
+        """Terminates a drained node once the orchestrator finds that safe."""
+        launches, gate = self._view.instances.launches, self._lifecycle.gate
+        while (launch := launches.get(node)) and not launch.ended:
+            if await gate.allows(node, launch.instance_id, deadline):
+                break
+            await asyncio.sleep(_POLL_SECONDS)
         self._vacated.append(node)
         await asyncio.sleep(0)  # Lets nodes that are emptied together share one call to the cloud.
         together, self._vacated = self._vacated, []

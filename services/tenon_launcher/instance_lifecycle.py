@@ -16,6 +16,7 @@ from tenon_cloud.protocol import Fleet, LaunchRefused, NoCapacity, TerminationRe
 from tenon_launcher.cloud_retries import retry_until_answered
 from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
 from tenon_launcher.pool_backoff import PoolBackoff
+from tenon_launcher.termination_gate import TerminationGate
 from tenon_model.catalog import Catalog
 from tenon_model.launch import Instance, LaunchRequest, Market
 from tenon_model.node import NodeClaim
@@ -51,6 +52,7 @@ class InstanceLifecycle:
         self._launching: set[str] = set()
         self._join_seconds = join_seconds
         self._backoff = PoolBackoff(term.view)
+        self.gate = TerminationGate(term, orchestrator)
         self.terminating: set[str] = set()
         self._concurrency = asyncio.Semaphore(_AT_ONCE)
         self._catalogs: tuple[int, dict[str, OverlaidCatalog]] = (-1, {})
@@ -178,6 +180,9 @@ class InstanceLifecycle:
                 launch, health_problems.get(launch.claim), asked_at
             ):
                 steps.append((launch, replace(launch, reason="NeverJoined", message=message)))
+        failed = {e.instance_id: e.claim for _, e in steps if e.is_abandoned}
+        spared = failed.keys() - await self.gate.allowed_among(failed)
+        steps = [(before, after) for before, after in steps if before.instance_id not in spared]
         launches = self._view.instances.launches
         return [after for before, after in steps if launches.get(before.claim) is before]
 

@@ -37,7 +37,7 @@ _log = structlog.get_logger()
 class Differences(NamedTuple):
     """Where the cloud's list of instances and the log disagree."""
 
-    strays: list[Instance]  # Running, though logged as terminated or failed. Safe to terminate.
+    strays: list[Instance]  # Running, though logged as terminated or failed.
     orphans: list[Instance]  # Running, and unknown to the log. Reported, but left alone.
     vanished: list[Launch]  # Logged as running, but not listed.
     forgettable: list[str]  # Claims that finished long enough ago to be dropped from the log.
@@ -105,15 +105,15 @@ async def sweep(
         if found.forgettable:
             records.append(LaunchesForgotten(found.forgettable))
         await term.commit(records)
-        if found.strays:
-            await _terminate_strays(fleet, found.strays)
+        if strays := await lifecycle.gate.allowed_among({e.id: e.claim for e in found.strays}):
+            await _terminate_strays(fleet, strays)
         await asyncio.sleep(fleet.sweep_seconds)
 
 
-async def _terminate_strays(fleet: Fleet, strays: list[Instance]) -> None:
+async def _terminate_strays(fleet: Fleet, ids: list[str]) -> None:
     """Tries once per sweep, so that an instance that cannot be terminated blocks no other work."""
     try:
-        await fleet.terminate([each.id for each in strays])
+        await fleet.terminate(ids)
     except Unavailable as error:
         _log.warning("cannot terminate a stray", error=str(error))
 

@@ -82,6 +82,10 @@ class AwsFleet:
     async def terminate(self, ids: Sequence[str]) -> None:
         await self._terminator.terminate(ids)
 
+    async def unterminated(self, ids: Sequence[str]) -> set[str]:
+        states = (*instances.LIVE, "shutting-down")
+        return _ids(await instances.describe_live(self._api, self._owner, ids, states))
+
     async def notices(self) -> list[Notice]:
         if self._queue is None:
             with suppress(TimeoutError):

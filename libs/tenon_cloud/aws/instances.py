@@ -9,7 +9,7 @@ from tenon_model import labels
 from tenon_model.class_status import Origin
 from tenon_model.launch import Instance
 
-_LIVE = ("pending", "running", "stopping", "stopped")
+LIVE = ("pending", "running", "stopping", "stopped")
 
 _MOST_FILTER_VALUES = 190  # EC2 takes 200 in all.
 _PAGE = 200  # Parsing a page holds up the event loop.
@@ -38,12 +38,14 @@ async def describe(
     return [each async for launch in launches for each in launch["Instances"]]
 
 
-async def describe_live(api: Api, owner: tags.Owner, ids: Sequence[str] | None) -> list[Json]:
-    """Lists the instances that are not terminated, or only those with these IDs.
+async def describe_live(
+    api: Api, owner: tags.Owner, ids: Sequence[str] | None, states: Sequence[str] = LIVE
+) -> list[Json]:
+    """Lists the instances in those states, or only those with these IDs.
 
     IDs are sent as a filter, because as a parameter one that EC2 does not know yet fails the call.
     """
-    live = {"instance-state-name": _LIVE}
+    live = {"instance-state-name": states}
     if ids is None:
         return await describe(api, owner, live)
     return [

@@ -207,6 +207,9 @@ class SimulatedFleet:
         await self._writer.append([Stopped(list(ids))])
         self._raise_if_muted()
 
+    async def unterminated(self, ids: Sequence[str]) -> set[str]:
+        return {each.id for each in await self.instances(ids)}
+
     async def notices(self) -> list[Notice]:
         """Returns new interruption warnings, and terminates instances whose warning has run out.
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import compress
 from time import time
 
 import structlog
@@ -31,8 +32,7 @@ class Evictions:
         self._concurrency = asyncio.Semaphore(_AT_ONCE)
 
     async def evict(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
-        evicted = await asyncio.gather(*map(self._evict, pods))
-        return [entry for entry, is_evicted in zip(pods, evicted, strict=True) if is_evicted]
+        return list(compress(pods, await asyncio.gather(*map(self._evict, pods))))
 
     async def _evict(self, entry: PodEntry) -> bool:
         if (node := self._inventory.node_of(entry.node)) and not node.is_disrupted:
@@ -58,8 +58,8 @@ class Evictions:
         self._events.add(KubeEvent("Pod", entry.pod, entry.uid, "Evicted", message))
         return True
 
-    async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
-        async def delete(entry: PodEntry) -> None:
+    async def delete(self, pods: Sequence[PodEntry], by: float) -> Sequence[PodEntry]:
+        async def delete(entry: PodEntry) -> bool:
             shape = self._view.objects.shapes.get(entry.shape)
             grace = max(1, min(int(by - time()), shape.grace_seconds if shape else 0))
             try:
@@ -67,5 +67,7 @@ class Evictions:
                     await self._client.delete(PODS.path(entry.pod), entry.uid, grace)
             except KubeError as error:
                 _log.warning("cannot delete", pod=entry.pod, error=str(error))
+                return False
+            return True
 
-        await asyncio.gather(*map(delete, pods))
+        return list(compress(pods, await asyncio.gather(*map(delete, pods))))

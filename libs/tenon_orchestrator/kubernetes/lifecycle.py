@@ -1,7 +1,7 @@
 """The controller that keeps each launch's NodeClaim and Node in line with the view.
 
 A reconcile compares the cached objects with what they should be, and rereads an object before it
-patches it. No state is kept between reconciles, so a crash at any point is safe.
+patches it. Nothing needs to outlast the process, so a crash at any point is safe.
 """
 
 import asyncio
@@ -46,6 +46,12 @@ class ClaimLifecycle:
         self._queued: dict[str, None] = {}
         self._busy: set[str] = set()
         self._changed = asyncio.Event()
+        self._finalized: set[str] = set()
+
+    def finalize(self, name: str) -> None:
+        """Notes that the claim's instance is gone, so that its finalizers may be removed."""
+        self._finalized.add(name)
+        self.enqueue(name)
 
     def enqueue(self, name: str) -> None:
         self._queued[name] = None
@@ -68,6 +74,7 @@ class ClaimLifecycle:
 
     async def _resync(self) -> None:
         while True:
+            self._finalized &= self._view.instances.launches.keys()
             self.enqueue_all()
             await asyncio.sleep(_RESYNC_SECONDS)
 
@@ -143,11 +150,17 @@ class ClaimLifecycle:
     async def _remove(self, launch: Launch) -> None:
         """Deletes the Node and then the NodeClaim of an instance that has been terminated.
 
-        The claim goes last because the Node is found through it.
+        Until the instance is gone, the Node is only kept from taking pods and traffic. The claim
+        goes last because the Node is found through it.
         """
         inventory = self._inventory
         # A kubelet may register in its instance's last moments, and be seen once the claim is gone.
         node = inventory.node_of(launch.claim) or inventory.node_on(launch.instance_id)
+        if launch.claim not in self._finalized:
+            if node:
+                withdraw = partial(node_patches.disruption_patch, is_leaving=True, is_draining=True)
+                await self._write(node, withdraw)
+            return
         found = ((node, NODES), (inventory.claims.get(launch.claim), NODE_CLAIMS))
         for obj, resource in found:
             if obj is not None:

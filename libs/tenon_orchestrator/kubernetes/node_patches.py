@@ -7,6 +7,7 @@ from tenon_model.taint import NO_SCHEDULE
 from tenon_orchestrator.kubernetes.conditions import WantedCondition
 from tenon_orchestrator.kubernetes.objects import (
     FINALIZER,
+    OUT_OF_BALANCERS,
     Claim,
     Node,
     Owner,
@@ -14,7 +15,6 @@ from tenon_orchestrator.kubernetes.objects import (
     timestamp_text,
 )
 
-_OUT_OF_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 _BOOT_TAINTS = (
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
@@ -86,6 +86,6 @@ def disruption_patch(node: Node, *, is_leaving: bool, is_draining: bool) -> Json
     if is_leaving != node.is_disrupted:
         taint = [Taint(labels.DISRUPTED_TAINT, NO_SCHEDULE)] if is_leaving else []
         patch["spec"] = {"taints": others + taint}
-    if is_draining and _OUT_OF_BALANCERS not in node.metadata.labels:
-        patch["metadata"] = {"labels": {_OUT_OF_BALANCERS: "karpenter"}}
+    if is_draining and OUT_OF_BALANCERS not in node.metadata.labels:
+        patch["metadata"] = {"labels": {OUT_OF_BALANCERS: "karpenter"}}
     return patch or None

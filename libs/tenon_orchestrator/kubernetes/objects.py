@@ -12,6 +12,7 @@ from tenon_model import labels
 from tenon_model.labels import Labels
 
 FINALIZER = "karpenter.sh/termination"
+OUT_OF_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 Amounts = dict[str, str | int | float]
 
@@ -117,6 +118,11 @@ class Node(Object, frozen=True):
     def is_disrupted(self) -> bool:
         """Whether the Node has the `karpenter.sh/disrupted` taint."""
         return any(each.key == labels.DISRUPTED_TAINT for each in self.spec.taints)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether the Node is both tainted as disrupted and excluded from load balancers."""
+        return self.is_disrupted and OUT_OF_BALANCERS in self.metadata.labels
 
     @property
     def held_since(self) -> float | None:

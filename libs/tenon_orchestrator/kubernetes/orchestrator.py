@@ -25,7 +25,7 @@ from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.lifecycle import ClaimLifecycle
 from tenon_orchestrator.kubernetes.record_events import events_for
 from tenon_orchestrator.kubernetes.statuses import StatusWriter
-from tenon_orchestrator.protocol import ClaimRefused
+from tenon_orchestrator.protocol import ClaimRefused, NoAnswer
 from tenon_state.instances import HealthProblem, Launch
 from tenon_state.objects import Stored
 from tenon_state.offerings import Offered
@@ -40,8 +40,9 @@ _log = structlog.get_logger()
 class KubernetesOrchestrator:
     """Implements `Orchestrator` on an API server.
 
-    Beyond the protocol, its owner must keep `run` going, pass every commit to `on_commit`, and call
-    `release_holds` before another controller takes over.
+    Beyond the protocol, its owner must keep `run` going, pass every commit to `on_commit`, call
+    `finalize` once an instance is gone, and call `release_holds` before another controller takes
+    over.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class KubernetesOrchestrator:
         self._holds = Holds(client, view, inventory, self._bindings)
         self._lifecycle = ClaimLifecycle(client, view, inventory, self._bindings, self._holds)
         self._statuses = StatusWriter(client, view)
-        self._drain_check = DrainCheck(client, view, inventory)
+        self._drain_check = DrainCheck(client, inventory)
         self._events = EventRecorder(client)
         self._evictions = Evictions(client, view, inventory, self._events)
         inventory.listeners.append(self._lifecycle.enqueue)
@@ -121,8 +122,8 @@ class KubernetesOrchestrator:
     async def evict(self, pods: Sequence[PodEntry]) -> Sequence[PodEntry]:
         return await self._evictions.evict(pods)
 
-    async def delete(self, pods: Sequence[PodEntry], by: float) -> None:
-        await self._evictions.delete(pods, by)
+    async def delete(self, pods: Sequence[PodEntry], by: float) -> Sequence[PodEntry]:
+        return await self._evictions.delete(pods, by)
 
     async def health_problems(self) -> Mapping[str, HealthProblem]:
         now = time()
@@ -135,8 +136,15 @@ class KubernetesOrchestrator:
         found = self._inventory.node_of(node)
         return found is not None and found.is_ready
 
-    async def vacate(self, node: str) -> None:
-        await self._drain_check.wait_for(node)
+    async def may_terminate(self, node: str, instance_id: str, deadline: float) -> bool:
+        try:
+            return await self._drain_check.passes(node, instance_id, deadline)
+        except KubeError as error:
+            raise NoAnswer(str(error)) from error
+
+    def finalize(self, node: str) -> None:
+        """Deletes the NodeClaim and the Node of an instance that is gone."""
+        self._lifecycle.finalize(node)
 
     async def release_holds(self) -> None:
         """Uncordons every node that Tenon holds."""

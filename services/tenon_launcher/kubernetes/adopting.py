@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from tenon_cloud.protocol import Fleet
 from tenon_launcher.cloud_retries import retry_until_answered
 from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
+from tenon_launcher.termination_gate import TerminationGate
 from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.pools import is_managed_elsewhere
 from tenon_model import labels
@@ -36,12 +37,18 @@ class Adoption:
     """Adopts unknown NodeClaims, and terminates instances whose NodeClaim and Node are gone."""
 
     def __init__(
-        self, term: Term[InstanceRecord], fleet: Fleet, inventory: Inventory, cloud: str
+        self,
+        term: Term[InstanceRecord],
+        fleet: Fleet,
+        inventory: Inventory,
+        gate: TerminationGate,
+        cloud: str,
     ) -> None:
         self._term = term
         self._view = term.view
         self._fleet = fleet
         self._inventory = inventory
+        self._gate = gate
         self._scheme = f"{cloud}://"
         self._retry_at: dict[str, float] = {}  # When a claim that was not adopted is tried again.
         self._declined: set[str] = set()
@@ -139,7 +146,9 @@ class Adoption:
         if created and now < (listed_by := created.timestamp() + self._fleet.listing_lag + 1):
             self._retry_at[claim.key] = listed_by
             return []
-        return [Launch(claim.key, "Failed", now, reason="Vanished", message="it has no instance")]
+        failed = Launch(claim.key, "Failed", now, reason="Vanished", message="it has no instance")
+        # The instance may be missing from the list only because it is shutting down.
+        return [replace(failed, instance_id=provider_id.rpartition("/")[2])]
 
     def _decline(self, claim: Claim, why: str, now: float) -> list[InstanceRecord]:
         is_first = claim.key not in self._declined
@@ -156,9 +165,7 @@ class Adoption:
             for name in (launches.keys() - inventory.claims.keys() if inventory.is_current else ())
             if (node := launches[name].node) and not inventory.node_with(node.provider_id)
         }
-        if due := [
-            name for name, since in self._absent_since.items() if now > since + ABSENT_SECONDS
-        ]:
-            ids = [launches[name].instance_id for name in due]
+        due = [name for name, since in self._absent_since.items() if now > since + ABSENT_SECONDS]
+        if ids := await self._gate.allowed_among({launches[e].instance_id: e for e in due}):
             await retry_until_answered(partial(self._fleet.terminate, ids))  # The sweep logs it.
             self._absent_since.clear()

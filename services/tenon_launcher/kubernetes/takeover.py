@@ -15,6 +15,8 @@ from tenon_cloud.protocol import Fleet
 from tenon_kube.client import Client
 from tenon_launcher.kubernetes.adopting import Adoption
 from tenon_launcher.kubernetes.bind_check import BindCheck
+from tenon_launcher.kubernetes.finalizing import finalize_terminated
+from tenon_launcher.termination_gate import TerminationGate
 from tenon_model.plan import Event
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.karpenter_lease import watch_leases
@@ -100,11 +102,13 @@ class _Takeover:
             term.listen(term.view.plans, self._bind_check.mirror.notice)
             if self._settings.bind == "planned":
                 group.create_task(self._bind_check.start())
-            adoption = Adoption(term, fleet, self._inventory, self._settings.cloud)
+            gate = TerminationGate(term, self._orchestrator)
+            adoption = Adoption(term, fleet, self._inventory, gate, self._settings.cloud)
             await adoption.adopt_existing()
             await _record_in_charge(term, True)
             group.create_task(adoption.run())
             group.create_task(self._orchestrator.run())
+            group.create_task(finalize_terminated(term, fleet, self._orchestrator.finalize))
             await work(term, fleet, self._orchestrator)
 
     def _karpenter_lease(self) -> str | None:

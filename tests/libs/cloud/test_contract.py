@@ -104,7 +104,9 @@ async def test_an_instance_is_listed_as_it_was_launched_until_it_is_terminated(w
         assert listed == replace(instance, state="running", launched_at=listed.launched_at)
         assert await fleet.instances([instance.id, "i-00000000000000000"]) == [listed]
         assert await fleet.instances([]) == await other.instances() == []
+        assert await fleet.unterminated([instance.id, "", "i-00000000000000000"]) == {instance.id}
         await fleet.terminate([instance.id, "i-00000000000000000"])
+        assert await fleet.unterminated([instance.id]) == set()
         await fleet.terminate([instance.id])
         assert await fleet.instances() == []
 

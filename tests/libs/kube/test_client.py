@@ -11,6 +11,7 @@ from tenon_kube.resources import NODE_POOLS, NODES, PODS
 from tenon_kube.watching import Watched
 from tenon_orchestrator.kubernetes.objects import StatusObject
 from tests.libs.kube.servers import client_of, events, named, page, refusal
+from tests.support import clock
 from tests.support.bus import running
 
 read = msgspec.json.Decoder(StatusObject).decode
@@ -153,3 +154,38 @@ async def test_a_web_page_is_not_taken_for_an_empty_cluster():
     async with client_of(scripted(web.Response(text="<html>"))[0]) as client:
         with pytest.raises(Unreachable, match="does not answer as an API server"):
             await client.listed(NODES, read)
+
+
+async def test_a_watch_that_is_refused_with_429_goes_on_without_another_list():
+    busy = events(("ERROR", {"code": 429, "message": "busy"}))
+    handle, queries = scripted(page([named("a")], version="5"), busy)
+    async with client_of(handle) as client, running(watching(client)[0].run()):
+        await until(lambda: len(queries) == 3)
+    assert [each.get("resourceVersion") for each in queries] == [None, "5", "5"]
+
+
+class GoesQuiet:
+    """A client whose watches time out. Only the first opens, unless they all do."""
+
+    def __init__(self, reopens, seconds_to_time_out):
+        self.reopens, self.seconds, self.watches = reopens, seconds_to_time_out, 0
+
+    async def listed(self, *_):
+        return [], "1"
+
+    async def watch(self, resource, version, opened):
+        self.watches += 1
+        if is_open := self.reopens or self.watches == 1:
+            opened()
+            yield "BOOKMARK", b"", "2"
+        await asyncio.sleep(90 if is_open else self.seconds)
+        raise Unreachable("it timed out") from TimeoutError()
+
+
+@pytest.mark.parametrize(("reopens", "seconds"), [(True, 10), (False, 10), (False, 90)])
+@clock.virtual
+async def test_a_quiet_watch_is_in_trouble_only_if_the_next_does_not_open(reopens, seconds):
+    watch, _ = watching(GoesQuiet(reopens, seconds))
+    async with running(watch.run()):
+        await asyncio.sleep(110)
+    assert (watch.trouble is None) == reopens

@@ -40,6 +40,8 @@ def test_a_node_that_registered_as_its_instance_ended_is_deleted_and_no_other():
         ended = Launch("a", "Terminated", 0, instance_id="i-1")
         commit(view.instances, ended, Launch("never-launched", "Failed", 0))
         orchestrator = KubernetesOrchestrator(client, view, inventory, None)
+        for claim in view.instances.launches:
+            orchestrator.finalize(claim)
         async with running(inventory.run()), running(orchestrator.run()):
             await asyncio.sleep(20)
 

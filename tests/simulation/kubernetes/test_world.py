@@ -2,7 +2,8 @@ import pytest
 
 from tests.benchmarks.loop import scenario
 from tests.simulation.kubernetes.objects import is_ready, uid_of
-from tests.simulation.kubernetes.world import KubernetesWorld
+from tests.simulation.kubernetes.scenes import until
+from tests.simulation.kubernetes.world import QUIET_SECONDS, KubernetesWorld
 from tests.support import clock
 
 
@@ -17,6 +18,7 @@ async def deploy_and_remove(bind):
         assert observer.pods <= running
         assert observer.price == pytest.approx(world.tenon.view.plans.committed_price)
         world.apply(*(each | {"spec": {"replicas": 0}} for each in deploy.deployments))
+        await until(lambda: observer.quiet_seconds < QUIET_SECONDS)  # Until the first node goes.
         assert await world.settled()
         assert not any(objects[each] for each in ("nodes", "nodeclaims", "pods"))
         return observer.history

@@ -1,10 +1,13 @@
 """Which instances are listed, and how they are terminated."""
 
 import asyncio
+from unittest import mock
 
 import pytest
 
+from tenon_cloud.aws.fleet import AwsFleet
 from tenon_cloud.protocol import TerminationRefused
+from tenon_state.offerings import Offerings
 from tests.support.aws.launches import fleet_of, launch
 
 
@@ -42,3 +45,17 @@ async def test_karpenters_instances_are_listed_and_other_peoples_are_not(cloud, 
     async with fleet_of(cloud, account.node_class()) as fleet:
         [listed] = await fleet.instances()
     assert (listed.claim, listed.origin.class_hash) == ("web-abcde", "")
+
+
+async def test_an_instance_that_is_shutting_down_is_unlisted_but_not_yet_terminated():
+    class ShuttingDown:
+        read_only = True
+
+        async def each(self, *_, **request):
+            states = {e["Name"]: e["Values"] for e in request["Filters"]}["instance-state-name"]
+            if "shutting-down" in states:
+                yield {"Instances": [{"InstanceId": "i-1"}]}
+
+    fleet = AwsFleet(ShuttingDown(), mock.Mock(), Offerings(), None)
+    assert await fleet.instances(["i-1"]) == []
+    assert await fleet.unterminated(["i-1"]) == {"i-1"}
