@@ -202,6 +202,7 @@ class ControlPlane:
             "service-cluster-ip-range": "10.96.0.0/24",
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
             "disable-admission-plugins": "ServiceAccount",
+            "feature-gates": "PodTopologyLabelsAdmission=true",  # The default from 1.35.
             "delete-collection-workers": 16,
             "audit-policy-file": self.folder / "audit.json",
             "audit-log-path": self.folder / "audit.log",
