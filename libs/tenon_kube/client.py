@@ -76,6 +76,7 @@ class Client:
         self.server = config.cluster.server.rstrip("/")
         self._config = config
         self._credentials = Credentials(config)
+        self._proxy = config.proxy()
         self._read_only = read_only
 
     async def __aenter__(self) -> Self:
@@ -216,7 +217,7 @@ class Client:
                     headers=self._headers(identity, media if data else ""),
                     ssl=identity.tls,
                     server_hostname=cluster.tls_server_name or None,
-                    proxy=cluster.proxy_url or None,
+                    proxy=self._proxy,
                     allow_redirects=False,
                     timeout=timeout,
                 ) as response:
@@ -235,6 +236,10 @@ class Client:
                     raise refusal
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "it timed out"
+            if isinstance(
+                error, aiohttp.ClientHttpProxyError
+            ):  # Its text has the proxy's password.
+                cause = f"the proxy answered {error.status} {error.message}"
             raise Unreachable(f"no answer from {self.server}: {cause}") from error
 
     def _headers(self, identity: Identity, media: str) -> list[tuple[str, str]]:

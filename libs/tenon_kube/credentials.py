@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 import ssl
+import sys
 from contextlib import suppress
 from datetime import datetime
 from time import time
@@ -17,7 +18,7 @@ from tenon_kube.kubeconfig import Config, Plugin
 
 REREAD_SECONDS = 60.0
 _EXPIRY_MARGIN_SECONDS = 60.0
-_PLUGIN_SECONDS = 60.0
+_PLUGIN_SECONDS = 180.0  # Long enough for a person to sign in.
 
 
 class Identity(NamedTuple):
@@ -92,14 +93,18 @@ class Credentials:
             raise BadConfig(f"{name} cannot be run: {error.strerror}. {hint}".strip()) from error
         if status:
             detail = " ".join(stderr.decode(errors="replace").split())[-500:]
-            raise BadConfig(f"{name} failed with status {status}: {detail}")
+            raise BadConfig(f"{name} failed with status {status}: {detail or 'see above'}")
         try:
             return msgspec.json.decode(stdout, type=_ExecCredential).status
         except msgspec.DecodeError as error:
             raise BadConfig(f"{name} did not print an ExecCredential: {error}") from error
 
-    async def _run(self, plugin: Plugin) -> tuple[int | None, bytes, bytes]:
-        spec: dict[str, object] = {"interactive": False}
+    async def _run(self, plugin: Plugin) -> tuple[int, bytes, bytes]:
+        """Runs the plugin, on the terminal if there is one, so that it can prompt its user."""
+        is_interactive = plugin.interactive_mode != "Never" and bool(
+            sys.stdin and sys.stdin.isatty()
+        )
+        spec: dict[str, object] = {"interactive": is_interactive}
         if plugin.provide_cluster_info:
             spec["cluster"] = self._config.cluster
         exec_info = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
@@ -108,14 +113,26 @@ class Credentials:
         process = await asyncio.create_subprocess_exec(
             self._config.folder / plugin.command if os.sep in plugin.command else plugin.command,
             *plugin.args or (),
-            stdin=asyncio.subprocess.DEVNULL,
+            stdin=sys.stdin if is_interactive else asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
+            stderr=None if is_interactive else asyncio.subprocess.PIPE,
             env=os.environ | variables,
         )
+        assert process.stdout is not None
         try:
-            stdout, stderr = await asyncio.wait_for(process.communicate(), _PLUGIN_SECONDS)
+            async with asyncio.timeout(_PLUGIN_SECONDS):
+                return await asyncio.gather(
+                    process.wait(), process.stdout.read(), _relayed(process.stderr)
+                )
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
-        return process.returncode, stdout, stderr
+
+
+async def _relayed(stream: asyncio.StreamReader | None) -> bytes:
+    """Copies a plugin's standard error to Tenon's as it comes, and returns all of it."""
+    said = b""
+    while stream and (chunk := await stream.read(4096)):
+        said += chunk
+        print(chunk.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+    return said

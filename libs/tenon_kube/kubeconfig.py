@@ -12,6 +12,7 @@ import yaml
 from msgspec import Struct
 
 from tenon_kube.errors import BadConfig
+from tenon_kube.proxies import proxy_from_environment
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -43,6 +44,7 @@ class Plugin(Struct, frozen=True, rename="camel"):
     env: tuple[Variable, ...] | None = None
     install_hint: str = ""
     provide_cluster_info: bool = False
+    interactive_mode: str = "IfAvailable"
 
 
 class User(Struct, frozen=True, rename="kebab"):
@@ -87,6 +89,10 @@ class Config:
     cluster: Cluster
     user: User
     folder: Path  # What relative paths start from.
+
+    def proxy(self) -> str | None:
+        """Returns the URL of the proxy to go through, if there is one. Raises `BadConfig`."""
+        return self.cluster.proxy_url or proxy_from_environment(self.cluster.server) or None
 
     def tls(self, certificate: bytes = b"", key: bytes = b"") -> ssl.SSLContext:
         """Builds a TLS context with this client certificate or the user's. Raises `BadConfig`."""

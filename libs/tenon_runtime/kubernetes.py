@@ -11,6 +11,7 @@ def kube_config(settings: Settings) -> Config:
         path = settings.kubeconfig
         config = read_kubeconfig(path, settings.context) if path else in_cluster()
         config.tls()
+        config.proxy()
     except BadConfig as error:
         raise StartRefused(str(error)) from error
     return config

@@ -1,7 +1,9 @@
 """Kubeconfigs, tokens, certificates and credential plugins."""
 
+import asyncio
 import base64
 import json
+import os
 import ssl
 import sys
 from datetime import UTC, datetime, timedelta
@@ -18,6 +20,7 @@ from tenon_kube.client import Client
 from tenon_kube.errors import ApiError, BadConfig, Unreachable
 from tenon_kube.kubeconfig import Plugin, User, Variable, in_cluster, read_kubeconfig
 from tests.libs.kube.servers import client_of, refusal, serving
+from tests.libs.kube.test_client import until
 
 PLUGIN = """
 import json, os, pathlib
@@ -152,3 +155,36 @@ def test_a_pod_finds_its_api_server_and_token(tmp_path, monkeypatch):
     config = in_cluster(tmp_path)
     assert config.cluster.server == "https://[::1]:443"
     assert config.folder / config.user.token_file == tmp_path / "token"
+
+
+ASKING = """
+import json, os, sys, time
+print("Code: ", end="", file=sys.stderr, flush=True)
+if json.loads(os.environ["KUBERNETES_EXEC_INFO"])["spec"]["interactive"]:
+    token = input()
+else:
+    while not os.path.exists(sys.argv[1]):
+        time.sleep(0.01)
+    token = "approved"
+print(json.dumps({"status": {"token": token}}))
+"""
+
+
+async def test_a_plugin_s_prompt_is_shown_while_it_waits(tmp_path, capfd):
+    plugin = Plugin(sys.executable, args=("-c", ASKING, str(tmp_path / "approval")))
+    async with client_of(echo, User(plugin=plugin)) as client:
+        asking = asyncio.create_task(client.get("/"))
+        await until(lambda: "Code: " in capfd.readouterr().err)
+        (tmp_path / "approval").touch()
+        assert await asking == b"approved"
+
+
+@pytest.mark.parametrize(("mode", "token"), [("IfAvailable", b"typed"), ("Never", b"approved")])
+async def test_a_plugin_may_read_the_terminal(tmp_path, monkeypatch, mode, token):
+    plugin = Plugin(sys.executable, args=("-c", ASKING, str(tmp_path)), interactive_mode=mode)
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", 0) as keys, os.fdopen(terminal) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        keys.write(b"typed\n")
+        async with client_of(echo, User(plugin=plugin)) as client:
+            assert await client.get("/") == token
