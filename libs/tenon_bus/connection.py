@@ -1,6 +1,7 @@
 """A connection to NATS that outlasts its restarts, and the streams that all clusters share."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +18,7 @@ from nats.js.errors import APIError, NotFoundError
 
 from tenon_bus import replication, subjects
 from tenon_bus.client import BusClient
+from tenon_bus.successors import follow_successors
 
 MEBIBYTE = 2**20
 LEASE_SECONDS = 10.0  # Outlasts the election of a NATS cluster's leader.
@@ -54,6 +56,10 @@ class Access:
     cert_file: str | None = None
     key_file: str | None = None
     replicas: int = 1  # Of each stream, at the least.
+
+    def servers(self) -> list[str]:
+        """Returns each URL. The kubelet's variables give a Service's address as `tcp://`."""
+        return [re.sub("^tcp://", "nats://", each) for each in self.url.split(",")]
 
     def credentials(self) -> str | None:
         """Checks the credentials file and returns its path, so that a reconnection rereads it."""
@@ -96,6 +102,7 @@ class Bus:
     async def connected(self, access: Access, name: str) -> AsyncIterator[None]:
         """Connects, waiting for as long as NATS is down. Raises `BusRefused` if it is rejected."""
         connecting = asyncio.create_task(self._connect(access, name))
+        following = asyncio.create_task(follow_successors(self.client))
         try:
             outcomes: list[asyncio.Future[Any]] = [connecting, self._refusal]
             await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
@@ -107,13 +114,14 @@ class Bus:
             yield
         finally:
             connecting.cancel()
+            following.cancel()
             with suppress(*BUS_ERRORS, OSError):
                 await asyncio.wait_for(self.client.close(), 2)
 
     async def _connect(self, access: Access, name: str) -> None:
         try:
             await self.client.connect(
-                access.url.split(","),
+                access.servers(),
                 name=name,
                 user=access.user,
                 password=access.password,

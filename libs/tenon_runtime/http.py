@@ -80,7 +80,9 @@ async def listening(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, settings.host, settings.http_port).start()
+            # asyncio would bind `::` for IPv6 alone. With None, it binds every family that exists.
+            host = None if settings.host == "::" else settings.host
+            await web.TCPSite(runner, host, settings.http_port).start()
         except OSError as error:
             raise StartRefused(
                 cannot_listen(settings.host, settings.http_port, "--http-port", error)

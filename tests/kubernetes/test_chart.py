@@ -1,20 +1,25 @@
 """The Helm chart, as Helm, the API server and Tenon's own flags see it."""
 
+import asyncio
 import json
+import socket
 import subprocess
 
+import nats
 import pytest
 
 from tenon_cli.run.serve import serve
 from tenon_runtime.settings import SERVICES
 from tests.kubernetes.cluster import CHART, POOLS, rendered, run_tenon
 from tests.kubernetes.control_plane import Refused, program
+from tests.support.harness import Service, eventually, free_port, is_listening
 
 ON_AWS = "mode=active,cloud=aws,aws.clusterName=prod,aws.interruptionQueue=q,aws.region=eu-west-1"
 VARIANTS = [
     "mode=shadow",
     f"{ON_AWS},paused=true,nats.persistence.enabled=true,serviceAccount.annotations.a=b",
     "mode=active,cloud=sim,bind=scheduler,nats.url=nats://nats:4222,existingSecret=mine",
+    "dnsPolicy=Default,replicas=0,image.repository=registry.example/tenon",
 ]
 
 
@@ -24,6 +29,23 @@ def helm(*arguments):
 
 def of_kind(kind, values):
     return [each for each in rendered("tenon", values) if each["kind"] == kind]
+
+
+def services(values):
+    return [
+        each for each in of_kind("Deployment", values) if each["metadata"]["name"] != "tenon-nats"
+    ]
+
+
+def pod_of(component, values):
+    [owner] = (
+        e for e in of_kind("Deployment", values) if e["metadata"]["name"] == f"tenon-{component}"
+    )
+    return owner["spec"]["template"]["spec"]
+
+
+def variables(pod):
+    return {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
 
 
 @pytest.mark.parametrize("values", VARIANTS)
@@ -36,7 +58,7 @@ def test_helm_and_the_api_server_accept_it(control_plane, values):
 
 def test_every_service_gets_only_settings_that_exist_and_stays_off_the_pools_nodes():
     known = {each.envvar for each in serve.params}
-    pods = [each["spec"]["template"]["spec"] for each in of_kind("Deployment", ON_AWS)]
+    pods = [each["spec"]["template"]["spec"] for each in services(ON_AWS)]
     assert sorted(each["containers"][0]["args"][1] for each in pods) == sorted(SERVICES)
     for spec in pods:
         given = {each["name"] for each in spec["containers"][0]["env"]}
@@ -53,7 +75,7 @@ def test_the_pod_monitor_finds_every_service_and_has_its_token():
     [among] = selector["matchExpressions"]
     assert monitor["metadata"]["labels"]["release"] == "prom"
     assert among["values"] == sorted(SERVICES)
-    for template in (each["spec"]["template"] for each in objects if each["kind"] == "Deployment"):
+    for template in (each["spec"]["template"] for each in services("podMonitor.enabled=true")):
         labels, [container] = template["metadata"]["labels"], template["spec"]["containers"]
         [token] = (each["valueFrom"] for each in container["env"] if each["name"] == "TENON_TOKEN")
         assert selector["matchLabels"].items() <= labels.items()
@@ -73,9 +95,101 @@ def test_each_service_and_nats_has_a_disruption_budget_of_its_own(values, of_nat
     objects = rendered("tenon", values)
     specs = {(each["kind"], each["metadata"]["name"]): each.get("spec") for each in objects}
     for component in (*SERVICES, "nats"):
-        kind, allowed = ("StatefulSet", of_nats) if component == "nats" else ("Deployment", 1)
-        owner, budget = (specs[k, f"tenon-{component}"] for k in (kind, "PodDisruptionBudget"))
+        allowed = of_nats if component == "nats" else 1
+        owner, budget = (
+            specs[k, f"tenon-{component}"] for k in ("Deployment", "PodDisruptionBudget")
+        )
         assert (budget["selector"], budget["maxUnavailable"]) == (owner["selector"], allowed)
+
+
+@pytest.mark.parametrize(
+    ("values", "replicas", "priority", "requests"),
+    [
+        ("mode=shadow", 1, "", {"cpu": "50m", "memory": "256Mi"}),
+        (ON_AWS, 2, "system-cluster-critical", {"cpu": "500m", "memory": "512Mi"}),
+        (f"{ON_AWS},replicas=0,priorityClassName=", 0, "", {"cpu": "500m", "memory": "512Mi"}),
+        (
+            "replicas=3,priorityClassName=high,services.scheduler.resources.requests.memory=1Gi",
+            *(3, "high", {"cpu": "50m", "memory": "1Gi"}),
+        ),
+    ],
+)
+def test_shadow_mode_asks_for_little_and_values_override_either_mode(
+    values, replicas, priority, requests
+):
+    pod = pod_of("scheduler", values)
+    assert {each["spec"]["replicas"] for each in services(values)} == {replicas}
+    assert pod["priorityClassName"] == priority
+    assert pod["containers"][0]["resources"] == {"requests": requests}
+
+
+@pytest.mark.parametrize(
+    ("values", "policy"),
+    [("mode=shadow", "Never"), ("image.repository=registry.example/tenon", "IfNotPresent")],
+)
+def test_the_default_image_is_never_pulled_from_a_public_registry(values, policy):
+    assert pod_of("intake", values)["containers"][0]["imagePullPolicy"] == policy
+
+
+def test_crds_are_not_rendered_without_a_cluster_to_ask():
+    kinds = {each["kind"] for each in rendered("tenon", "mode=shadow", "--include-crds")}
+    assert "CustomResourceDefinition" not in kinds
+
+
+def test_without_cluster_dns_nats_is_found_by_the_kubelet_s_variable():
+    pod = pod_of("launcher", "dnsPolicy=Default")
+    assert (pod["dnsPolicy"], pod["enableServiceLinks"]) == ("Default", True)
+    assert variables(pod)["TENON_NATS"] == "$(TENON_NATS_PORT)"
+    assert "TENON_NATS_PORT" not in {each.envvar for each in serve.params}
+
+
+def test_nats_leaves_an_unreachable_node_within_seconds():
+    waits = {e["key"]: e.get("tolerationSeconds") for e in pod_of("nats", ON_AWS)["tolerations"]}
+    assert waits["node.kubernetes.io/unreachable"] == waits["node.kubernetes.io/not-ready"] == 15
+
+
+@pytest.mark.parametrize("token", ["3e7a", "1k-2", 'a"b\\c$d'])
+def test_nats_takes_a_token_that_looks_like_configuration(servers, tmp_path, token):
+    given = variables(pod_of("nats", "mode=shadow"))
+    expanded = {k: (v or "$(NATS_TOKEN)").replace("$(NATS_TOKEN)", token) for k, v in given.items()}
+    [config] = of_kind("ConfigMap", "mode=shadow")
+    [line] = (e for e in config["data"]["nats.conf"].splitlines() if "authorization" in e)
+    (tmp_path / "nats.conf").write_text(line)
+    port = free_port()
+    command = [
+        program("nats-server"),
+        "-c",
+        tmp_path / "nats.conf",
+        "-a",
+        "127.0.0.1",
+        "-p",
+        str(port),
+    ]
+
+    async def connect():
+        url = f"nats://127.0.0.1:{port}"
+        async with await nats.connect(url, token=token, allow_reconnect=False) as client:
+            return client.is_connected
+
+    with subprocess.Popen(command, env=expanded) as server:
+        try:
+            eventually(lambda: server.poll() is not None or is_listening(port))
+            assert server.poll() is None
+            assert asyncio.run(connect())
+        finally:
+            server.kill()
+
+
+def test_a_service_answers_probes_on_ipv4_and_ipv6(nats_server, tmp_path):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    host = variables(pod_of("catalog", "mode=shadow"))["TENON_HOST"]
+    flags = ("--host", host, "--token", "secret")
+    with Service(tmp_path, "catalog", nats_server.url, *flags) as service:
+        service.url = f"http://[::1]:{service.port}"
+        assert service.is_ready()
 
 
 def test_the_shadow_role_only_reads_and_no_role_reads_secrets():
@@ -100,7 +214,7 @@ def test_values_that_cannot_work_are_refused(values, complaint):
 
 
 def test_its_crds_are_those_that_tenon_prints():
-    file = CHART / "crds" / "karpenter.yaml"
+    file = CHART / "files" / "crds.yaml"
     assert file.read_text() == run_tenon("crds").stdout, f"run: tenon crds > {file}"
 
 

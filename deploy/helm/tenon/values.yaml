@@ -1,4 +1,4 @@
-# shadow only reads, and reports what Tenon would do. active launches and gives up nodes.
+# shadow only reads, and reports what Tenon would do. active launches and terminates nodes.
 mode: shadow
 # aws, or sim for a test cluster. Active mode needs one. Shadow mode with none uses bundled prices.
 cloud: ""
@@ -6,6 +6,8 @@ cloud: ""
 bind: planned
 # Start with voluntary disruption paused, until `tenon resume`.
 paused: false
+# Create Karpenter's CRDs if the cluster has none of them. Existing ones are never touched.
+installCRDs: true
 
 aws:
   clusterName: ""
@@ -13,10 +15,11 @@ aws:
   region: ""
 
 image:
-  # Build it from deploy/Dockerfile, and push it where your nodes can pull from.
+  # Build it from deploy/Dockerfile, and push it where your nodes can pull from. No registry has
+  # the name `tenon`, so it serves only nodes that you have loaded the image into.
   repository: tenon
   tag: "" # The chart's appVersion, if empty.
-  pullPolicy: IfNotPresent
+  pullPolicy: "" # If empty: IfNotPresent, or Never while the repository is `tenon`.
   pullSecrets: []
 
 serviceAccount:
@@ -32,18 +35,15 @@ env: []
 volumes: []
 volumeMounts: []
 
-replicas: 2
+# The defaults of replicas, priorityClassName and requests depend on the mode: see files/modes.yaml.
+# replicas: 2
+# priorityClassName: system-cluster-critical
 services:
-  intake:
-    resources: { requests: { cpu: 200m, memory: 512Mi } }
-  catalog:
-    resources: { requests: { cpu: 50m, memory: 256Mi } }
-  scheduler:
-    resources: { requests: { cpu: 500m, memory: 512Mi } }
-  launcher:
-    resources: { requests: { cpu: 100m, memory: 384Mi } }
-  disruption:
-    resources: { requests: { cpu: 200m, memory: 384Mi } }
+  intake: { resources: {} }
+  catalog: { resources: {} }
+  scheduler: { resources: {} }
+  launcher: { resources: {} }
+  disruption: { resources: {} }
 
 nats:
   # A NATS of your own, with JetStream. The chart then starts none. Give its credentials in `env`.
@@ -51,7 +51,7 @@ nats:
   # If that is a cluster: keep each stream on this many of its servers.
   streamReplicas: 1
   image: nats:2.15.1-alpine
-  resources: { requests: { cpu: 100m, memory: 256Mi } }
+  resources: {}
   # Of its PodDisruptionBudget. With 0, a drain of its node waits until you delete the pod.
   maxUnavailable: 1
   persistence:
@@ -65,7 +65,8 @@ podMonitor:
   enabled: false
   labels: {}
 
-priorityClassName: system-cluster-critical
+# With Default, Tenon works while the cluster's DNS is down, as it is if it ran on lost pool nodes.
+dnsPolicy: ClusterFirst
 nodeSelector:
   kubernetes.io/os: linux
 tolerations:

@@ -18,13 +18,25 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{/* Takes the same list. On a node of a pool, Tenon could give up the node that it runs on. */}}
+{{/* Takes a list: the chart's context, and the name of a value whose default depends on the mode. */}}
+{{- define "tenon.byMode" -}}
+{{- $values := (first .).Values -}}
+{{- $defaults := get ((first .).Files.Get "files/modes.yaml" | fromYaml) $values.mode -}}
+{{- get (ternary $values $defaults (hasKey $values (last .))) (last .) | toJson -}}
+{{- end }}
+
+{{/* Takes a list: the chart's context, a component's name, and the resources that it was given. */}}
+{{- define "tenon.resources" -}}
+{{- $requests := get (include "tenon.byMode" (list (first .) "requests") | fromJson) (index . 1) -}}
+{{- mergeOverwrite (dict "requests" $requests) (last . | default dict) | toJson -}}
+{{- end }}
+
+{{/* Takes a list: the chart's context, and a component's name. On a node of a pool, Tenon could
+disrupt the node that it runs on. */}}
 {{- define "tenon.placement" -}}
 {{- $values := (first .).Values -}}
-enableServiceLinks: false
-priorityClassName: {{ $values.priorityClassName | quote }}
+priorityClassName: {{ include "tenon.byMode" (list (first .) "priorityClassName") }}
 nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
 imagePullSecrets: {{ toJson $values.image.pullSecrets }}
 affinity:
   nodeAffinity:

@@ -8,6 +8,12 @@
 {{- fail "nats.streamReplicas needs nats.url: the chart's own NATS is one server" }}
 {{- end }}
 {{- $name := include "tenon.name" . }}
+{{- /* Without the cluster's DNS, NATS's address comes from a variable that the kubelet sets. */}}
+{{- $dnsPolicy := .Values.dnsPolicy | default "ClusterFirst" }}
+{{- $linked := and (eq $dnsPolicy "Default") (not .Values.nats.url) }}
+{{- $link := printf "$(%s_NATS_PORT)" ($name | upper | replace "-" "_") }}
+{{- $ownNats := ternary $link (printf "nats://%s-nats:4222" $name) $linked }}
+{{- $pullPolicy := ternary "Never" "IfNotPresent" (eq .Values.image.repository "tenon") }}
 {{- $settings := dict
   "TENON_IN_CLUSTER" "true"
   "TENON_MODE" .Values.mode
@@ -18,9 +24,9 @@
   "TENON_INTERRUPTION_QUEUE" .Values.aws.interruptionQueue
   "AWS_REGION" .Values.aws.region
   "AWS_DEFAULT_REGION" .Values.aws.region
-  "TENON_NATS" (.Values.nats.url | default (printf "nats://%s-nats:4222" $name))
+  "TENON_NATS" (.Values.nats.url | default $ownNats)
   "TENON_NATS_REPLICAS" (toString .Values.nats.streamReplicas)
-  "TENON_HOST" "0.0.0.0"
+  "TENON_HOST" "::"
   "TENON_HTTP_PORT" "8080"
   "TENON_LOG_FORMAT" "json"
 }}
@@ -38,7 +44,7 @@ metadata:
   labels:
     {{- include "tenon.componentLabels" $component | nindent 4 }}
 spec:
-  replicas: {{ $.Values.replicas }}
+  replicas: {{ include "tenon.byMode" (list $ "replicas") }}
   selector:
     matchLabels:
       {{- include "tenon.componentLabels" $component | nindent 6 }}
@@ -54,11 +60,14 @@ spec:
       # Only these two talk to the API server. The catalog needs the account for IAM alone.
       automountServiceAccountToken: {{ has $service (list "intake" "launcher") }}
       {{- include "tenon.placement" $component | nindent 6 }}
+      tolerations: {{ toJson $.Values.tolerations }}
+      dnsPolicy: {{ $dnsPolicy }}
+      enableServiceLinks: {{ $linked }}
       volumes: {{ toJson $.Values.volumes }}
       containers:
         - name: {{ $service }}
           image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy | default $pullPolicy }}
           args: [serve, {{ $service }}]
           env:
             {{- range $variable, $value := $settings }}
@@ -91,7 +100,7 @@ spec:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{ toJson $own.resources }}
+          resources: {{ include "tenon.resources" (list $ $service $own.resources) }}
           volumeMounts: {{ toJson $.Values.volumeMounts }}
           {{- include "tenon.confinement" $ | nindent 10 }}
 ---

@@ -1,0 +1,23 @@
+{{- /*
+Karpenter's CRDs, only for a cluster that is seen to have none of them.
+
+They are not in crds/, which Helm 4 applies over existing ones. They are hooks, so that they are no
+part of the release, and neither an upgrade nor an uninstall touches them. Without a cluster to ask,
+as under `helm template`, every lookup finds nothing, so kube-system is looked up too.
+*/}}
+{{- if and (ne (toString .Values.installCRDs) "false") (lookup "v1" "Namespace" "" "kube-system") }}
+{{- $crds := list }}
+{{- $hasAny := false }}
+{{- range .Files.Get "files/crds.yaml" | splitList "---\n" | compact }}
+{{- $crd := fromYaml . }}
+{{- $crds = append $crds $crd }}
+{{- $hasAny = or $hasAny (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name) }}
+{{- end }}
+{{- if not $hasAny }}
+{{- range $crds }}
+{{- $_ := set .metadata "annotations" (dict "helm.sh/hook" "pre-install,pre-upgrade") }}
+---
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+{{- end }}
