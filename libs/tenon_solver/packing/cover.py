@@ -230,7 +230,7 @@ def _counter_rows(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Fl
             joint += largest * np.minimum(most.sum(axis=0), problem.caps[counter])[:, None]
             joint_demand += np.array([count[each] for each in fresh], float) @ size
         if rank.bit_count() == 1:
-            # Small nodes meet each counter's own row, yet cannot hold a pod of every counter.
+            # Small nodes meet each counter's own row, yet cannot fit a pod of every counter.
             capacity.extend(np.minimum(joint, problem.room).T[joint_demand > 0])
             demands.extend(joint_demand[joint_demand > 0])
     return np.array(capacity, float).reshape(-1, len(problem.cost)), np.array(demands, float)

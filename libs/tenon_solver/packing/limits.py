@@ -29,7 +29,7 @@ def pack_within_limits(problem: Problem, turns: Sequence[ServingOrder], work: Wo
     bins = pack(replace(problem, count=queue.admitted(problem), swaps=[]), work)
     if places_all(problem, bins):
         return bins
-    # The fleet was rounded, so it may hold fewer pods than were admitted, or more.
+    # The fleet was rounded, so it may fit fewer pods than were admitted, or more.
     best = queue.topped_up(bins)
     if all(turn.has_other_pools for turn in turns):
         return best

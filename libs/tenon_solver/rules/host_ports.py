@@ -20,6 +20,8 @@ class HostPortRule(Exclusion):
 
 
 class HostPortCompiler(RuleCompiler):
+    """Makes a rule for each host port, and counts a pod under every port that it clashes with."""
+
     def __init__(self, candidates: Candidates, selected: SelectedPods) -> None:
         super().__init__(candidates, selected)
         self._clashing: dict[HostPort, CountedPods] = {}

@@ -26,7 +26,7 @@ class InterPodRule(Struct, eq=False, kw_only=True):
 
     counted: CountedPods
     weight: int = REQUIRED
-    counts_owner: bool = False  # Whether the owner is itself one of the counted pods.
+    counts_owner: bool = False  # Whether the rule's own selector matches the owner.
 
     reason: ClassVar[str]
     attracts: ClassVar[bool] = False  # A counted pod opens its domain to the owner.

@@ -35,6 +35,8 @@ class PodAffinity(InterPodRule):
 
 
 class PodAffinityCompiler(RuleCompiler):
+    """Makes a rule for each required and each preferred affinity term."""
+
     def own_rules(self, spec: PodRules) -> Iterator[InterPodRule]:
         if spec.affinity:
             yield from self._together(spec.affinity, REQUIRED)

@@ -54,6 +54,8 @@ class _WeightedTerm(NamedTuple):
 
 
 class PodAntiAffinityCompiler(RuleCompiler):
+    """Makes two rules of each term: one for the pods that have it, one for those it selects."""
+
     def __init__(self, candidates: Candidates, selected: SelectedPods) -> None:
         super().__init__(candidates, selected)
         self._pod_index = candidates.cluster.pod_index

@@ -61,6 +61,8 @@ class TopologySpread(InterPodRule):
 
 
 class TopologySpreadCompiler(RuleCompiler):
+    """Makes a rule for each constraint. A `ScheduleAnyway` constraint is a preference."""
+
     def __init__(self, candidates: Candidates, selected: SelectedPods) -> None:
         super().__init__(candidates, selected)
         self._topologies: dict[Hashable, TopologyDomains] = {}

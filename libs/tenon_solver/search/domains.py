@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tenon_solver.bits import EVERYTHING, BitSet, lowest, to_flags
 from tenon_solver.cluster.candidates import Size, TopologyDomains
@@ -52,7 +53,7 @@ class _CellRoom(NamedTuple):
     offer: _OfferRank | None
 
 
-class _ForCost(NamedTuple):
+class _ForCost(Struct, order=True, gc=False):
     """How good a cell is for a pod. Lower is better, and earlier fields matter more."""
 
     stranded: int  # Followers that would be left with no place.
@@ -64,7 +65,7 @@ class _ForCost(NamedTuple):
     offer: _OfferRank
 
 
-class _ForMostPods(NamedTuple):
+class _ForMostPods(Struct, order=True, gc=False):
     """The terms of `_ForCost`, with those first that keep domains open to later pods."""
 
     stranded: int
@@ -271,7 +272,8 @@ class DomainAssigner:
                     best, best_rank = cell, rank
         return best
 
-    def _rank(self, pending: _PendingClass, cell: _Cell) -> tuple[object, ...]:
+    def _rank(self, pending: _PendingClass, cell: _Cell) -> Any:
+        """Returns a `_ForCost` or a `_ForMostPods`: structs, being quicker than named tuples."""
         counts, missed = self._counts, cell.missed
         imbalance = stranded = sprawl = 0
         if pending.preferences:

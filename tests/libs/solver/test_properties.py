@@ -39,15 +39,22 @@ def test_the_order_of_the_input_does_not_matter(seed):
     assert first | {"summary": None} == second | {"summary": None}
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_every_move_is_valid_and_pays_for_its_evictions(seed):
+def paying_moves(seed):
+    """Consolidates a random cluster, checks each move, and returns those that evict to save."""
     maker = Maker(seed)
     options = MoveOptions(spot_to_spot=maker.maybe(0.5))
     objects = maker.running_cluster()
     printed = plan(objects, maker.catalog, consolidate=options, effort="fast")
     gone = [name for move in printed["disruptions"] for name in move["nodes"]]
     nodes = [each["metadata"]["name"] for each in objects if each["kind"] == "Node"]
-    assert sorted(gone + [each["node"] for each in printed["kept"]]) == sorted(nodes)
-    for move in printed["disruptions"]:
-        if move["reason"] != "Drifted":
-            assert move["savingsPerHour"] >= options.min_savings_per_eviction * move["evictions"]
+    assert sorted(gone + [each["node"] for each in printed["kept"]]) == sorted(nodes), seed
+    moves = [move for move in printed["disruptions"] if move["reason"] != "Drifted"]
+    for move in moves:
+        assert move["savingsPerHour"] >= options.min_savings_per_eviction * move["evictions"], seed
+    return [move for move in moves if move["evictions"]]
+
+
+@pytest.mark.parametrize("first", range(0, 60, 20))
+def test_clusters_are_consolidated_by_valid_moves_that_pay_for_their_evictions(first):
+    consolidated = [seed for seed in range(first, first + 20) if paying_moves(seed)]
+    assert len(consolidated) >= 10

@@ -1,5 +1,6 @@
 """A cluster that is kept up to date plans as one that is built afresh."""
 
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -48,6 +49,35 @@ def test_changes_that_are_undone_leave_no_trace(seed):
         cluster.put_node(node)
         cluster.configure(snapshot.setup)
     assert solve(cluster, snapshot.pending, FAST) == expected
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_temporary_changes_are_undone_even_if_the_block_fails(seed):
+    maker, random = Maker(seed), Random(seed)
+    snapshot = snapshot_of([*maker.objects(), maker.node("extra")], maker.catalog)
+    cluster = Cluster.of(snapshot)
+
+    def contents():
+        return {k: (each.node, list(each.pods.items())) for k, each in cluster.nodes.items()}
+
+    def change(added):
+        node, group = random.choice(snapshot.nodes), random.choice(snapshot.pending)
+        cluster.put_node(replace(node, name=added, daemons_due=True))
+        cluster.put_node(replace(node, labels={}, closed=True), counted=False)
+        for name in (added, node.name):
+            cluster.add_pods(name, group.shape, 2)
+        cluster.drop_node(random.choice(snapshot.nodes).name)
+
+    before, expected = contents(), solve(cluster, snapshot.pending, FAST)
+    with suppress(RuntimeError), cluster.temporarily():
+        change("outer")
+        between = contents()
+        with cluster.temporarily():
+            change("inner")
+        assert contents() == between != before
+        raise RuntimeError
+    assert contents() == before
+    assert solve(cluster, snapshot.pending, FAST).claims == expected.claims
 
 
 def test_a_claim_in_flight_is_free_room_less_its_daemons():

@@ -38,7 +38,7 @@ def a_problem(seed, items, pods, largest):
 @pytest.mark.parametrize(
     ("items", "pods", "largest"), [(5, 4, 8), (60, 20, 4), (12, 200, 40), (300, 4, 40)]
 )
-def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_floor(
+def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_bound(
     seed, items, pods, largest
 ):
     problem = a_problem(seed, items, pods, largest)
@@ -56,9 +56,9 @@ def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_floor(
     assert (held == problem.count).all()
     cover = Cover(problem, problem.count)
     cover.solve(cover.demand, problem.cost)
-    floor = cover.bound(cover.demand, problem.cost)
-    assert floor <= cost_of(problem, bins) + 1e-9
-    assert cost_of(problem, bins) <= floor * 1.15 + problem.cost[2]
+    bound = cover.bound(cover.demand, problem.cost)
+    assert bound <= cost_of(problem, bins) + 1e-9
+    assert cost_of(problem, bins) <= bound * 1.15 + problem.cost[2]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -80,7 +80,7 @@ def test_every_offer_is_kept_or_covered_by_one_that_is(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_whole_node_floor_is_the_cheapest_cover_when_few_fleets_exist(seed):
+def test_the_whole_node_bound_is_the_cheapest_cover_when_few_fleets_exist(seed):
     random = np.random.default_rng(seed)
     held, price = random.uniform(0.1, 0.7, (3, 4)), random.uniform(1, 3, 4)
     fleets = np.array(list(product(range(11), repeat=4)))

@@ -1,4 +1,4 @@
-"""The floor under a running cluster's bill."""
+"""The lower bound on a running cluster's bill."""
 
 import pytest
 
@@ -20,7 +20,7 @@ from tests.libs.solver.planning import (
 from tests.libs.solver.random_clusters import Maker
 
 
-def floor_of(objects, catalog=LADDER):
+def bound_of(objects, catalog=LADDER):
     return fleet_lower_bound(Cluster.of(snapshot_of(objects, catalog)))
 
 
@@ -28,23 +28,23 @@ def on(node, count, cpu="1"):
     return some_pods(f"on-{node}", count, cpu, spec={"nodeName": node})
 
 
-def test_a_half_empty_node_has_the_floor_of_one_half_its_size():
-    assert floor_of([a_pool(), a_pool_node("n", LADDER, "cpu8"), *on("n", 4)]) == pytest.approx(0.2)
+def test_a_half_empty_node_has_the_bound_of_one_half_its_size():
+    assert bound_of([a_pool(), a_pool_node("n", LADDER, "cpu8"), *on("n", 4)]) == pytest.approx(0.2)
 
 
 def test_pods_on_nodes_of_no_pool_cost_nothing():
     foreign = a_node("own", allocatable={"cpu": "8", "memory": "8Gi", "pods": "30"})
-    assert floor_of([a_pool(), foreign, *on("own", 4), a_pool_node("n", LADDER, "cpu8")]) == 0
+    assert bound_of([a_pool(), foreign, *on("own", 4), a_pool_node("n", LADDER, "cpu8")]) == 0
 
 
-def test_a_pod_that_no_pool_could_hold_today_does_not_void_the_floor():
+def test_a_pod_that_no_pool_could_hold_today_does_not_void_the_bound():
     nodes = [a_pool_node("big", LADDER, "cpu16"), a_pool_node("n", LADDER, "cpu4")]
     pool = a_pool(
         requirements=[
             {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["cpu2"]}
         ]
     )
-    assert floor_of([pool, *nodes, *on("big", 1, "9"), *on("n", 4)]) == pytest.approx(0.2)
+    assert bound_of([pool, *nodes, *on("big", 1, "9"), *on("n", 4)]) == pytest.approx(0.2)
 
 
 def test_a_reserved_instance_that_is_in_use_could_be_had_again():
@@ -54,17 +54,17 @@ def test_a_reserved_instance_that_is_in_use_could_be_had_again():
     objects = [a_pool(), a_pool_node("r", catalog, "cpu4", sale="reserved", labels=held)]
     objects += [a_pool_node(name, catalog, "cpu4") for name in "ab"]
     objects += [*on("r", 4), *on("a", 2), *on("b", 2)]
-    assert floor_of(objects, catalog) == pytest.approx(0.2)
+    assert bound_of(objects, catalog) == pytest.approx(0.2)
 
 
-def test_no_fresh_plan_for_the_same_pods_gets_under_the_floor():
-    floors = []
+def test_no_fresh_plan_for_the_same_pods_gets_under_the_bound():
+    bounds = []
     for seed in range(40):
         maker = Maker(seed)
         snapshot = snapshot_of(maker.running_cluster(), maker.catalog)
         pods = [PodGroup(each.shape, [each.pod]) for each in snapshot.running]
         fresh = solve(Cluster(snapshot.setup), pods, SolveOptions(effort="fast"))
         if not fresh.unschedulable:
-            floors.append(fleet_lower_bound(Cluster.of(snapshot)))
-            assert floors[-1] <= sum(each.price_per_hour for each in fresh.claims) + 1e-9, seed
-    assert sum(map(bool, floors)) >= 10
+            bounds.append(fleet_lower_bound(Cluster.of(snapshot)))
+            assert bounds[-1] <= sum(each.price_per_hour for each in fresh.claims) + 1e-9, seed
+    assert sum(map(bool, bounds)) >= 10
