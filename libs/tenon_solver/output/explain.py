@@ -6,14 +6,14 @@ from functools import partial
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import Obstacle, PodGroup, PodShape
 from tenon_model.pool import NodePool
-from tenon_solver.bits import BitSet, lowest
+from tenon_solver.bits import BitSet, Ints, lowest
+from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.draft.limits import Limit
-from tenon_solver.draft.offer_selector import OfferSelector
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
 from tenon_solver.offers.table import launching_pools
-from tenon_solver.rules.counts import NEW_NODE
+from tenon_solver.rules.counts import NEW_NODE, DomainCounts
 from tenon_solver.rules.inter_pod_rule import InterPodRule
 from tenon_solver.rules.node_rule import Filter
 from tenon_solver.rules.resources import room_filter
@@ -25,19 +25,18 @@ def obstacle_on(cluster: Cluster, shape: PodShape, node: str) -> Obstacle | None
     """Returns what would stop kube-scheduler from binding one more such pod to the node now."""
     if shape.obstacle or node not in cluster.nodes:
         return shape.obstacle or Obstacle("NodeUnavailable", f"node {node} is not in the cluster")
-    options = SolveOptions(preference_policy="Ignore")
-    demand = Demand(cluster, [PodGroup(shape, [""])], options)
-    draft = PlanDraft(demand, OfferSelector(demand.candidates, options, 1))
-    filters = list(_filters(draft, demand.classes[0]))
-    return _first_refusal(draft, filters, 1 << draft.candidates.number_of(node))[1]
+    demand = Demand(cluster, [PodGroup(shape, [""])], SolveOptions(preference_policy="Ignore"))
+    candidates = demand.candidates
+    filters = list(_rule_filters(demand, demand.classes[0], demand.running, candidates.free))
+    return _first_refusal(candidates, filters, 1 << candidates.number_of(node))[1]
 
 
 def obstacle_for(draft: PlanDraft, pods: PodClass) -> Obstacle:
     """Names the pool or node that gets furthest through the filters, and what stops it there."""
     candidates = draft.candidates
     filters = list(_filters(draft, pods))
-    pool_depth, pool = _first_refusal(draft, filters, candidates.offers)
-    node_depth, node = _first_refusal(draft, filters, candidates.nodes)
+    pool_depth, pool = _first_refusal(candidates, filters, candidates.offers)
+    node_depth, node = _first_refusal(candidates, filters, candidates.nodes)
     if not candidates.offers:
         pool = _nothing_on_offer(draft.cluster)
     elif pool is None:
@@ -48,41 +47,48 @@ def obstacle_for(draft: PlanDraft, pods: PodClass) -> Obstacle:
 
 
 def _first_refusal(
-    draft: PlanDraft, filters: list[Filter], left: BitSet
+    candidates: Candidates, filters: list[Filter], left: BitSet
 ) -> tuple[int, Obstacle | None]:
     """Returns the position and the objection of the first filter that leaves no candidate."""
     if not left:
         return len(filters), None
     for depth, each in enumerate(filters):
         if not left & each.passing:
-            name, named = _pool_or_node(draft, each.closest(left) if each.closest else left)
+            name, named = _pool_or_node(candidates, each.closest(left) if each.closest else left)
             reason = each.reason
-            if each.reason_for_nodes and named & draft.candidates.nodes:
+            if each.reason_for_nodes and named & candidates.nodes:
                 reason = each.reason_for_nodes
             return depth, Obstacle(reason, f"{name}: {each.objection(named)}")
         left &= each.passing
     return len(filters), None
 
 
-def _pool_or_node(draft: PlanDraft, refused: BitSet) -> tuple[str, BitSet]:
+def _pool_or_node(candidates: Candidates, refused: BitSet) -> tuple[str, BitSet]:
     """Picks the first pool or node among the refused. Returns its name and its candidates."""
-    for name, offers in draft.offer_index.by_pool.items():
+    for name, offers in candidates.offer_index.by_pool.items():
         if offers & refused:
             return f"NodePool {name}", offers & refused
     first = lowest(refused)
-    return f"node {draft.candidates.state_at(first).node.name}", 1 << first
+    return f"node {candidates.state_at(first).node.name}", 1 << first
+
+
+def _rule_filters(
+    demand: Demand, pods: PodClass, counts: DomainCounts, free: Ints
+) -> Iterator[Filter]:
+    """Yields the checks that kube-scheduler would make, given these counts and this free room."""
+    candidates = demand.candidates
+    yield from demand.node_rules.filters(pods.profile.spec)
+    yield room_filter(candidates, pods.size, free)
+    for rule in pods.profile.rules:
+        why = partial(_refusal, candidates, counts, rule)
+        yield Filter(rule.open_candidates(counts, candidates), rule.reason, why)
 
 
 def _filters(draft: PlanDraft, pods: PodClass) -> Iterator[Filter]:
     """Yields every check that a place for this pod must pass, in the order that explains best."""
     candidates, profile = draft.candidates, pods.profile
     rules = [
-        *draft.demand.node_rules.filters(profile.spec),
-        room_filter(candidates, pods.size, draft.free),
-        *(
-            Filter(draft.open_candidates(rule), rule.reason, partial(_refusal, draft, rule))
-            for rule in profile.rules
-        ),
+        *_rule_filters(draft.demand, pods, draft.counts, draft.free),
         Filter(~candidates.sold_out, "SoldOut", lambda _: _SOLD_OUT),
     ]
     limits = list(map(_limit_filter, draft.limits.active, draft.remaining.left))
@@ -108,13 +114,15 @@ def _limit_filter(limit: Limit, left: int) -> Filter:
     return Filter(~limit.uses.at_least(max(left, 0) + 1), limit.reason, lambda _: limit.message)
 
 
-def _refusal(draft: PlanDraft, rule: InterPodRule, refused: BitSet) -> str:
+def _refusal(
+    candidates: Candidates, counts: DomainCounts, rule: InterPodRule, refused: BitSet
+) -> str:
     candidate, topology = lowest(refused), rule.counted.topology
     domain = topology.domain_at(candidate)
-    if domain is not None and topology.per_host and candidate < draft.candidates.first_node:
+    if domain is not None and topology.per_host and candidate < candidates.first_node:
         domain = NEW_NODE
-    objection = rule.objection(draft.counts, domain)
-    if rule.admits(draft.counts, domain):
+    objection = rule.objection(counts, domain)
+    if rule.admits(counts, domain):
         return f"because of a DaemonSet, {objection}"
     return objection
 
