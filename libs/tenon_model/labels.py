@@ -86,6 +86,7 @@ HOLD = "tenon.sh/hold"  # On a Node: the cordon is Tenon's own, and this is when
 POOL_HASH = "tenon.sh/nodepool-hash"  # On a NodeClaim: what its drift is judged by.
 CLASS_HASH = "tenon.sh/ec2nodeclass-hash"  # The same, and a tag of its instance too.
 POD_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+OWN_DELETION_COST = "tenon.sh/pod-deletion-cost"  # On a pod: the cost that Tenon last wrote.
 
 UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
 DISRUPTED_TAINT = "karpenter.sh/disrupted"

@@ -9,6 +9,7 @@ from tenon_bus.connection import Access
 from tenon_model.move import MoveOptions
 from tenon_model.plan import MinValuesPolicy, PreferencePolicy, SolveOptions
 from tenon_model.text import is_dns_label
+from tenon_runtime.feature_gates import DEFAULTS, NODE_OVERLAY, SPOT_TO_SPOT, parse_gates
 
 SERVICES = ("intake", "catalog", "scheduler", "launcher", "disruption")
 
@@ -68,6 +69,7 @@ class Settings:
     min_savings_per_eviction: float = MoveOptions().min_savings_per_eviction
     join_timeout: float | None = None
     max_clusters: int = 100
+    feature_gates: str = ""
 
     log_level: str = "info"
     log_format: Literal["text", "json"] = "text"
@@ -88,6 +90,11 @@ class Settings:
             return self.join_timeout
         is_simulated = self.cloud == "sim" and not self.has_kubernetes
         return 5 + 2 * self.sim_boot_time if is_simulated else 900.0
+
+    def is_enabled(self, gate: str) -> bool:
+        """Whether the feature gate is on."""
+        defaults = DEFAULTS | {SPOT_TO_SPOT: self.spot_to_spot}
+        return (defaults | parse_gates(self.feature_gates))[gate]
 
     def has_api_server(self, cluster: str) -> bool:
         """Whether the cluster is the one that --kubeconfig or --in-cluster points at."""
@@ -110,6 +117,19 @@ class Settings:
         if self.batch_idle > self.batch_max:
             raise StartRefused("--batch-idle must not be longer than --batch-max")
         self._check_kubernetes()
+        self._check_gates()
+
+    def _check_gates(self) -> None:
+        try:
+            parse_gates(self.feature_gates)
+        except ValueError as error:
+            raise StartRefused(f"--feature-gates: {error}") from error
+        if self.spot_to_spot and not self.is_enabled(SPOT_TO_SPOT):
+            raise StartRefused(f"--spot-to-spot contradicts --feature-gates {SPOT_TO_SPOT}=false")
+        if not (self.has_kubernetes or self.is_enabled(NODE_OVERLAY)):
+            raise StartRefused(
+                f"--feature-gates {NODE_OVERLAY}=false needs --kubeconfig or --in-cluster"
+            )
 
     def _check_kubernetes(self) -> None:
         if self.in_cluster and self.kubeconfig:
@@ -166,7 +186,7 @@ class Settings:
         return MoveOptions(
             solve=solve,
             min_savings_per_eviction=self.min_savings_per_eviction,
-            spot_to_spot=self.spot_to_spot,
+            spot_to_spot=self.is_enabled(SPOT_TO_SPOT),
         )
 
 

@@ -16,6 +16,7 @@ from tenon_launcher.sweeping import sweep
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.clouds import open_cloud
+from tenon_runtime.feature_gates import NODE_REPAIR
 from tenon_runtime.kubernetes import check_kubernetes
 from tenon_runtime.live_views import Views
 from tenon_runtime.service import Service
@@ -76,6 +77,8 @@ async def work(
         group.create_task(Binder(term, orchestrator).run())
         group.create_task(Drainer(term, orchestrator, lifecycle).run())
         group.create_task(record_interruptions(term, fleet))
-        group.create_task(sweep(term, fleet, orchestrator, lifecycle))
+        group.create_task(
+            sweep(term, fleet, orchestrator, lifecycle, repairs=settings.is_enabled(NODE_REPAIR))
+        )
         if not term.is_working:
             await term.working()

@@ -86,6 +86,8 @@ async def sweep(
     fleet: Fleet,
     orchestrator: Orchestrator,
     lifecycle: InstanceLifecycle,
+    *,
+    repairs: bool = True,
 ) -> None:
     reported: set[str] = set()
     while True:
@@ -101,7 +103,8 @@ async def sweep(
             Noticed(_orphaned(each), asked_at) for each in found.orphans if each.id not in reported
         ]
         reported = {each.id for each in found.orphans}
-        records += health_changes(term.view, listed, await orchestrator.health_problems(), asked_at)
+        health = (listed, await orchestrator.health_problems()) if repairs else ([], {})
+        records += health_changes(term.view, *health, asked_at)
         if found.forgettable:
             records.append(LaunchesForgotten(found.forgettable))
         await term.commit(records)

@@ -192,6 +192,18 @@ def test_a_service_answers_probes_on_ipv4_and_ipv6(nats_server, tmp_path):
         assert service.is_ready()
 
 
+@pytest.mark.parametrize(
+    "gate",
+    ["NodeRepair=false", "PodDeletionCostManagement=true", "PodDeletionCostManagement=false"],
+)
+def test_gates_reach_the_services_and_only_that_of_deletion_costs_lets_tenon_patch_pods(gate):
+    values = f"{ON_AWS},featureGates.{gate}"
+    [role] = of_kind("ClusterRole", values)
+    may_patch = any("pods" in e["resources"] and "patch" in e["verbs"] for e in role["rules"])
+    assert may_patch == gate.startswith("PodDeletionCost")
+    assert variables(pod_of("launcher", values))["TENON_FEATURE_GATES"] == gate
+
+
 def test_the_shadow_role_only_reads_and_no_role_reads_secrets():
     [shadow], [active] = (of_kind("ClusterRole", each) for each in ("mode=shadow", ON_AWS))
     assert {verb for rule in shadow["rules"] for verb in rule["verbs"]} == {"list", "watch"}

@@ -6,6 +6,9 @@ cloud: ""
 bind: planned
 # Start with voluntary disruption paused, until `tenon resume`.
 paused: false
+# Karpenter's gates by their names, such as {PodDeletionCostManagement: true}. Naming that one lets
+# Tenon patch pods. Set it to false before you remove it, so that Tenon can remove its annotations.
+featureGates: {}
 # Create Karpenter's CRDs if the cluster has none of them. Existing ones are never touched.
 installCRDs: true
 

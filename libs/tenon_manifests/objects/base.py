@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
-from tenon_model.labels import POD_DELETION_COST, Labels
+from tenon_model.labels import OWN_DELETION_COST, POD_DELETION_COST, Labels
 from tenon_model.quantity import QUANTITY_PATTERN
 
 Quantity = Annotated[str, Meta(pattern=rf"\A{QUANTITY_PATTERN}\Z")]
@@ -68,6 +68,9 @@ class Metadata(Part, frozen=True):
     def __post_init__(self) -> None:
         if self.annotations:
             kept = {k: v for k, v in self.annotations.items() if k.startswith(_KEPT_ANNOTATIONS)}
+            # A cost that Tenon wrote is no wish of the user's, and must not change the pod's shape.
+            if kept.pop(OWN_DELETION_COST, None) == kept.get(POD_DELETION_COST, ""):
+                kept.pop(POD_DELETION_COST, None)
             force_setattr(self, "annotations", kept)
 
 

@@ -111,6 +111,12 @@ _SHARED: list[Callable[[Any], Any]] = [
         "one with no Kubernetes has 5s and twice its boot time]",
         type=_Duration(),
     ),
+    flag(
+        "--feature-gates",
+        "Karpenter's gates by their names, such as NodeRepair=false.",
+        metavar="NAME=BOOL,...",
+        default="",
+    ),
     flag("--max-clusters", "How many clusters may be created.", type=click.IntRange(1)),
     flag("--host", "The address to listen on."),
     flag("--token", "Require this bearer token on every route but health.", callback=_secret),

@@ -16,6 +16,7 @@ from tenon_kube.client import Client
 from tenon_kube.manifests import LIVE_PODS, Seen, reader_of
 from tenon_kube.resources import resource_of
 from tenon_kube.watching import Watched
+from tenon_runtime.feature_gates import NODE_OVERLAY
 from tenon_runtime.kubernetes import kube_config
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
@@ -68,6 +69,7 @@ class ApiServerSync:
                 **(LIVE_PODS if kind == "Pod" else {}),
             )
             for kind in KINDS
+            if kind != "NodeOverlay" or settings.is_enabled(NODE_OVERLAY)
         ]
         for watch in self._watches:
             watch.is_optional = watch.resource.kind in OPTIONAL_KINDS

@@ -18,10 +18,15 @@ from tenon_launcher.kubernetes.bind_check import BindCheck
 from tenon_launcher.kubernetes.finalizing import finalize_terminated
 from tenon_launcher.termination_gate import TerminationGate
 from tenon_model.plan import Event
+from tenon_orchestrator.kubernetes.deletion_costs import (
+    manage_deletion_costs,
+    remove_deletion_costs,
+)
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.karpenter_lease import watch_leases
 from tenon_orchestrator.kubernetes.orchestrator import KubernetesOrchestrator
 from tenon_orchestrator.protocol import Orchestrator
+from tenon_runtime.feature_gates import POD_DELETION_COST
 from tenon_runtime.kubernetes import kube_config
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
@@ -108,6 +113,10 @@ class _Takeover:
             await _record_in_charge(term, True)
             group.create_task(adoption.run())
             group.create_task(self._orchestrator.run())
+            if self._settings.is_enabled(POD_DELETION_COST):
+                group.create_task(manage_deletion_costs(self._client, term.view, self._inventory))
+            else:
+                group.create_task(remove_deletion_costs(self._client))
             group.create_task(finalize_terminated(term, fleet, self._orchestrator.finalize))
             await work(term, fleet, self._orchestrator)
 

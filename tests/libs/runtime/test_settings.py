@@ -20,6 +20,11 @@ AWS = {"cloud": "aws", "cluster_name": "shop"}
         ({"mode": "active"}, "need --kubeconfig or --in-cluster"),
         ({"paused": True}, "need --kubeconfig or --in-cluster"),
         ({"bind": "scheduler"}, "need --kubeconfig or --in-cluster"),
+        ({"feature_gates": "NodeRepair=false,Magic=true"}, "no gate 'Magic'; it has NodeOverlay"),
+        ({"feature_gates": "NodeRepair"}, "write NodeRepair=true or"),
+        ({"feature_gates": "ReservedCapacity=false"}, "cannot be turned off"),
+        ({"feature_gates": "NodeOverlay=false"}, "needs --kubeconfig"),
+        ({"feature_gates": "SpotToSpotConsolidation=false", "spot_to_spot": True}, "contradicts"),
         ({"cluster": "a.b"}, "--cluster must be"),
         ({"interruption_queue": "q"}, "need --cloud aws"),
         ({"cloud": "aws"}, "needs --cluster-name"),
@@ -38,6 +43,7 @@ def test_settings_that_cannot_work_together_are_refused(given, complaint):
     [
         {},
         {"host": "::1"},
+        {"feature_gates": "ReservedCapacity=true, NodeRepair=False,"},
         {"host": "LocalHost"},
         {"host": "0.0.0.0", "token": "s3cret"},
         {"host": "0.0.0.0", "insecure": True},
@@ -47,6 +53,11 @@ def test_settings_that_cannot_work_together_are_refused(given, complaint):
 )
 def test_settings_that_can_are_accepted(given):
     Settings(**given).check()
+
+
+def test_the_spot_to_spot_gate_is_the_same_setting_as_the_flag():
+    gated = Settings(feature_gates="SpotToSpotConsolidation=true").move_options(None)
+    assert gated == Settings(spot_to_spot=True).move_options(None) != Settings().move_options(None)
 
 
 def test_a_kubernetes_cluster_is_left_alone_unless_active_mode_is_asked_for():

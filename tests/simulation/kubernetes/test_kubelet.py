@@ -6,19 +6,13 @@ import pytest
 
 from tenon_model import labels
 from tests.simulation.kubernetes.objects import labels_of, name_of
+from tests.simulation.kubernetes.scenes import until
 from tests.simulation.kubernetes.world import KubernetesWorld
 from tests.support import clock
 from tests.support.objects import pod, pool
 
 STARTUP = {"key": "example.com/starting", "effect": "NoSchedule"}
 GPU = "nvidia.com/gpu"
-
-
-async def until(condition):
-    async with asyncio.timeout(120):
-        while not (found := condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.04)
-    return found
 
 
 def status_of(world, name):

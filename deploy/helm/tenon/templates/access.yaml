@@ -51,6 +51,10 @@ rules:
   - { apiGroups: [""], resources: [pods/status], verbs: [patch] }
   # Once a node's terminationGracePeriod runs out.
   - { apiGroups: [""], resources: [pods], verbs: [delete] }
+  {{- if hasKey (.Values.featureGates | default dict) "PodDeletionCostManagement" }}
+  # To write pod-deletion-cost, or to remove it once the gate is false.
+  - { apiGroups: [""], resources: [pods], verbs: [patch] }
+  {{- end }}
   {{- if eq .Values.bind "planned" }}
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
   {{- end }}

@@ -14,12 +14,17 @@
 {{- $link := printf "$(%s_NATS_PORT)" ($name | upper | replace "-" "_") }}
 {{- $ownNats := ternary $link (printf "nats://%s-nats:4222" $name) $linked }}
 {{- $pullPolicy := ternary "Never" "IfNotPresent" (eq .Values.image.repository "tenon") }}
+{{- $gates := list }}
+{{- range $gate, $on := .Values.featureGates }}
+{{- $gates = append $gates (printf "%s=%t" $gate $on) }}
+{{- end }}
 {{- $settings := dict
   "TENON_IN_CLUSTER" "true"
   "TENON_MODE" .Values.mode
   "TENON_CLOUD" .Values.cloud
   "TENON_BIND" .Values.bind
   "TENON_PAUSED" (toString .Values.paused)
+  "TENON_FEATURE_GATES" (join "," $gates)
   "TENON_CLUSTER_NAME" .Values.aws.clusterName
   "TENON_INTERRUPTION_QUEUE" .Values.aws.interruptionQueue
   "AWS_REGION" .Values.aws.region
