@@ -19,14 +19,6 @@ from tenon_model.node import Lifetime, Node
 from tenon_model.pool import NodePool
 from tenon_model.quantity import Resources, parse_resources
 
-_BOOT_TAINTS = frozenset(
-    {
-        "node.kubernetes.io/not-ready",
-        "node.cloudprovider.kubernetes.io/uninitialized",
-        labels.UNREGISTERED_TAINT,
-    }
-)
-
 
 def join_nodes(
     nodes: Iterable[cluster.Node],
@@ -141,8 +133,10 @@ def _once_started(
 ) -> Node:
     """Removes a node's startup taints, and adds devices whose plugins have yet to report."""
     startup = claim.spec.startup_taints if claim else pool.startup_taints if pool else ()
-    passing = _BOOT_TAINTS | {each.key for each in startup}
-    taints = tuple(each for each in model.taints if each.key not in passing)
+    passing = {each.key for each in startup}
+    taints = tuple(
+        e for e in model.taints if e.key not in passing and not labels.is_boot_taint(e.key)
+    )
     model = replace(model, taints=taints, initialized=False, daemons_due=True)
     if claim is None:
         return model

@@ -92,6 +92,18 @@ UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
 DISRUPTED_TAINT = "karpenter.sh/disrupted"
 UNREGISTERED_TAINT = "karpenter.sh/unregistered"
 
+_BOOT_TAINTS = (
+    "node.kubernetes.io/not-ready",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    UNREGISTERED_TAINT,
+)
+_READINESS_TAINTS = "readiness.k8s.io/"  # The Node Readiness Controller's.
+
+
+def is_boot_taint(key: str) -> bool:
+    """Whether any new node may have this taint for a while, though its pool does not list it."""
+    return key in _BOOT_TAINTS or key.startswith(_READINESS_TAINTS)
+
 
 def with_aliases(labels: Mapping[str, str]) -> Labels:
     """The labels, and the old spellings of those that have one."""

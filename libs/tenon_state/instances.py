@@ -12,6 +12,8 @@ from tenon_state.slice import Noticed, Record, Slice
 
 LaunchPhase = Literal["Requested", "Launched", "Ready", "Terminated", "Failed"]
 
+SOLD_OUT_SECONDS = 180.0
+
 
 class Launch(Record, frozen=True):
     """How far one claim has come. It replaces the claim's earlier record."""
@@ -58,7 +60,7 @@ class HandlingSettled(Record, frozen=True):
 
 
 class SoldOut(Record, frozen=True):
-    """The cloud had no capacity in these markets, so plans avoid them for a while."""
+    """Plans avoid these markets for a while: they had no capacity, or their nodes took no pods."""
 
     markets: tuple[Market, ...]
     until: float
@@ -99,6 +101,8 @@ class PoolFailures(Record, frozen=True):
     failures: int = 0
     backoff_seconds: float = field(default=0.0, name="rest_seconds")
     backs_off_until: float = field(default=0.0, name="rests_until")
+    # One of those nodes joined but took no pods, so a node that only joins does not clear them.
+    awaits_a_pod: bool = False
 
 
 InstanceRecord = (

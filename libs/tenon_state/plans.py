@@ -21,6 +21,10 @@ from tenon_model.pod import PodShape
 from tenon_policy.budgets import NodeTally
 from tenon_state.slice import Commit, Noticed, Record, Slice
 
+# The reasons for which a planned pod loses its place on a node that is ready.
+PLACE_TAKEN = "PlaceTaken"
+PLAN_TIMED_OUT = "PlanTimedOut"
+
 _ENDED_KEPT = 2000  # So that a message about a node that has just ended can still describe it.
 _MICRO = 1_000_000
 

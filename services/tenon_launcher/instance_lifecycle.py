@@ -23,11 +23,17 @@ from tenon_model.node import NodeClaim
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import ClaimRefused, Orchestrator
 from tenon_runtime.term import Term
-from tenon_state.instances import HealthProblem, InstanceRecord, Launch, LaunchPhase, SoldOut
+from tenon_state.instances import (
+    SOLD_OUT_SECONDS,
+    HealthProblem,
+    InstanceRecord,
+    Launch,
+    LaunchPhase,
+    SoldOut,
+)
 from tenon_state.plans import NodeEntry
 from tenon_state.slice import Noticed, Record
 
-SOLD_OUT_SECONDS = 180.0
 _AT_ONCE = 100
 
 
@@ -51,7 +57,7 @@ class InstanceLifecycle:
         self._touched = set(term.view.plans.nodes)
         self._launching: set[str] = set()
         self._join_seconds = join_seconds
-        self._backoff = PoolBackoff(term.view)
+        self.backoff = PoolBackoff(term.view)
         self.gate = TerminationGate(term, orchestrator)
         self.terminating: set[str] = set()
         self._concurrency = asyncio.Semaphore(_AT_ONCE)
@@ -263,7 +269,7 @@ class InstanceLifecycle:
                 records.append(
                     Noticed(Event("NodeClaim", each.claim, each.reason, each.message), each.time)
                 )
-        await self._term.commit([*records, *self._backoff.records_after(launches, time())])
+        await self._term.commit([*records, *self.backoff.records_after(launches, time())])
 
 
 def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str) -> Launch:

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet, Unavailable
 from tenon_launcher.cloud_retries import retry_until_answered
-from tenon_launcher.instance_lifecycle import SOLD_OUT_SECONDS
 from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.notice import Notice
 from tenon_model.overlays import overlaid
 from tenon_model.plan import Event
 from tenon_runtime.term import Term
-from tenon_state.instances import InstanceRecord, Interruption, Launch, SoldOut
+from tenon_state.instances import SOLD_OUT_SECONDS, InstanceRecord, Interruption, Launch, SoldOut
 from tenon_state.slice import Noticed
 from tenon_state.view import View
 

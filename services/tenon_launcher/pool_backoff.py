@@ -16,7 +16,7 @@ _BACKOFF = Backoff(10.0, 300.0)
 
 
 class PoolBackoff:
-    """Counts each pool's failures since a node of it last became ready, and starts its backoffs."""
+    """Counts each pool's failures since a node of it last worked, and starts its backoffs."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -28,13 +28,26 @@ class PoolBackoff:
             entry = self._view.plans.nodes.get(launch.claim)
             if entry is None or entry.pool is None:
                 continue
-            before = self._records.get(entry.pool, PoolFailures(entry.pool))
-            if launch.phase == "Ready" and before.failures:
+            before = self._of(entry.pool)
+            if launch.phase == "Ready" and before.failures and not before.awaits_a_pod:
                 yield self._remember(PoolFailures(entry.pool))
             elif self._is_failure(launch):
-                yield from self._failed(before, launch, now)
+                why = launch.message or "it was terminated as it started"
+                yield from self._failed(before, why, now)
         for pool in [each for each in self._records if not self._view.objects.pool(each)]:
             yield self._remember(PoolFailures(pool))
+
+    def node_took_no_pods(self, pool: str, why: str, now: float) -> list[InstanceRecord]:
+        return list(self._failed(replace(self._of(pool), awaits_a_pod=True), why, now))
+
+    def node_took_a_pod(self, pool: str) -> list[InstanceRecord]:
+        return [self._remember(PoolFailures(pool))] if self._of(pool).awaits_a_pod else []
+
+    def has_failures(self, pool: str) -> bool:
+        return pool in self._records
+
+    def _of(self, pool: str) -> PoolFailures:
+        return self._records.get(pool, PoolFailures(pool))
 
     def _is_failure(self, launch: Launch) -> bool:
         """Whether the launch counts against its pool.
@@ -48,16 +61,18 @@ class PoolBackoff:
         has_died = bool(launch.reason) or (interruption is not None and interruption.has_ended)
         return has_died and instances.launches[launch.claim].phase == "Launched"
 
-    def _failed(self, before: PoolFailures, launch: Launch, now: float) -> Iterator[InstanceRecord]:
+    def _failed(self, before: PoolFailures, why: str, now: float) -> Iterator[InstanceRecord]:
         pool, failures = before.pool, before.failures + 1
         if failures <= _FAILURES_TOLERATED or now < before.backs_off_until:
             yield self._remember(replace(before, failures=failures))
             return
         seconds = _BACKOFF.after(before.backoff_seconds)
-        yield self._remember(PoolFailures(pool, failures, seconds, now + seconds))
+        yield self._remember(
+            PoolFailures(pool, failures, seconds, now + seconds, before.awaits_a_pod)
+        )
         message = (
             f"{failures} of its nodes have failed in a row, so it launches nothing for "
-            f"{seconds:g} s. The last: {launch.message or 'it was terminated as it started'}"
+            f"{seconds:g} s. The last: {why}"
         )
         yield Noticed(Event("NodePool", pool, "BackingOff", message), now)
 

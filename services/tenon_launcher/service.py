@@ -12,6 +12,7 @@ from tenon_launcher.draining import Drainer
 from tenon_launcher.instance_lifecycle import InstanceLifecycle
 from tenon_launcher.interruptions import record_interruptions
 from tenon_launcher.kubernetes.takeover import OpenFleet, lead_kubernetes, stand_by
+from tenon_launcher.new_nodes import NewNodes
 from tenon_launcher.sweeping import sweep
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_orchestrator.protocol import Orchestrator
@@ -76,6 +77,8 @@ async def work(
         group.create_task(lifecycle.run())
         group.create_task(Binder(term, orchestrator).run())
         group.create_task(Drainer(term, orchestrator, lifecycle).run())
+        if term.view.capabilities.binds_pods:
+            group.create_task(NewNodes(term, lifecycle.backoff).run())
         group.create_task(record_interruptions(term, fleet))
         group.create_task(
             sweep(term, fleet, orchestrator, lifecycle, repairs=settings.is_enabled(NODE_REPAIR))

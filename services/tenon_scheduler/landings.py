@@ -11,13 +11,13 @@ from tenon_runtime.term import Term
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
 from tenon_state.plans import (
+    PLACE_TAKEN,
     PlanRecord,
     PodEntry,
     PodsChanged,
 )
 from tenon_state.slice import Record
 
-PLACE_TAKEN = "PlaceTaken"
 _GRACE_SECONDS = 3.0  # How long a binding may take before its pod's place is checked.
 _MOVED_SECONDS = 120.0
 

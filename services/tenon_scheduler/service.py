@@ -18,6 +18,7 @@ from tenon_scheduler import arbiter, slots
 from tenon_scheduler.batching import Batch, Retries
 from tenon_scheduler.committing import plan_records
 from tenon_scheduler.landings import LatePods
+from tenon_scheduler.plan_timeouts import PlanTimeouts
 from tenon_scheduler.reconciling import Reconciler
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
@@ -55,6 +56,7 @@ class _Scheduler:
         self._settings = settings
         self._reconciler = Reconciler(term, solver)
         self._late_pods = LatePods(term, solver)
+        self._timeouts = PlanTimeouts(term)
         self._is_acting = True
         self._batch = Batch(settings.batch_idle, settings.batch_max)
         self._retries = Retries()
@@ -73,6 +75,7 @@ class _Scheduler:
             self._notice_offerings()
             if self._may_act():
                 await self._replan_late_pods()
+                self._batch.add(await self._timeouts.step(), monotonic())
                 solved = await self._solve_what_is_due()
                 if solved or not self._batch:  # Pending pods may need the nodes of a proposal.
                     await self._decide_moves()
@@ -172,6 +175,7 @@ class _Scheduler:
 
     def _grouped(self, pods: Iterable[str]) -> tuple[list[PodGroup], dict[str, Admission]]:
         objects = self._view.objects
+        pods = (pod for pod in pods if not self._timeouts.backs_off(pod))
         admitted = {pod: objects.pods[pod] for pod in pods if needs_a_node(self._view, pod)}
         by_shape: dict[str, list[str]] = {}
         for pod, admission in admitted.items():

@@ -17,6 +17,7 @@ from tenon_kube.errors import ApiError, Conflict, KubeError, NotFound, Throttled
 from tenon_kube.resources import PODS
 from tenon_orchestrator.kubernetes.binding_order import independent_groups
 from tenon_orchestrator.kubernetes.inventory import Inventory
+from tenon_orchestrator.kubernetes.node_fit import accepts
 from tenon_orchestrator.kubernetes.objects import Node
 from tenon_state.plans import PodEntry
 from tenon_state.view import View
@@ -50,6 +51,7 @@ class Bindings:
     async def bind(self, due: Sequence[PodEntry]) -> list[PodEntry]:
         self._forget_settled()
         ours = [each for each in due if self.will_bind(each) and self._open_to_binding(each.node)]
+        ours = list(filter(self._node_accepts, ours))
         if not (ours and self._check):
             return []
         refused = await self._check(ours, list(self._bound))
@@ -106,6 +108,11 @@ class Bindings:
         for entry in group:
             if not await self._bind(entry):
                 return  # Later pods may depend on this one, so they are checked again.
+
+    def _node_accepts(self, entry: PodEntry) -> bool:
+        """A pod that its Node would refuse for now stays planned, and is tried again."""
+        node = self._inventory.node_of(entry.node)
+        return node is not None and accepts(node, self._view.objects.shapes[entry.shape].rules)
 
     async def _bind(self, entry: PodEntry) -> bool:
         """Binds one pod, and returns whether it is certainly on its planned node."""

@@ -15,11 +15,7 @@ from tenon_orchestrator.kubernetes.objects import (
     timestamp_text,
 )
 
-_BOOT_TAINTS = (
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/unreachable",
-    "node.cloudprovider.kubernetes.io/uninitialized",
-)
+_UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 
 
 def registration_patch(node: Node, claim: Claim, hold_from: float | None) -> Json | None:
@@ -42,7 +38,7 @@ def registration_patch(node: Node, claim: Claim, hold_from: float | None) -> Jso
     if hold_from is not None and not node.spec.unschedulable:
         spec["unschedulable"], annotations[labels.HOLD] = True, timestamp_text(hold_from)
     metadata = {
-        "labels": claim.metadata.labels | {labels.REGISTERED: "true"},
+        "labels": claim.metadata.labels | {labels.REGISTERED: "true", labels.INITIALIZED: None},
         "annotations": annotations,
         "finalizers": list(dict.fromkeys([*node.metadata.finalizers, FINALIZER])),
         "ownerReferences": [*(e for e in node.metadata.owner_references if e != owner), owner],
@@ -60,7 +56,7 @@ def why_not_initialized(node: Node, claim: Claim) -> WantedCondition | None:
             return WantedCondition(
                 None, "StartupTaintsExist", f"it still has the taint {taint.key}"
             )
-        if taint.key in _BOOT_TAINTS:
+        if labels.is_boot_taint(taint.key) or taint.key == _UNREACHABLE_TAINT:
             return WantedCondition(
                 None, "KnownEphemeralTaintsExist", f"it still has the taint {taint.key}"
             )

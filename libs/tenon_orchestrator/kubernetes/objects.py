@@ -108,11 +108,16 @@ class Node(Object, frozen=True):
 
     @property
     def is_registered(self) -> bool:
-        return self.metadata.labels.get(labels.REGISTERED) == "true"
+        """Whether the Node has been joined to its claim. A kubelet could set the label itself."""
+        return (
+            self.metadata.labels.get(labels.REGISTERED) == "true"
+            and (bool(self.claim) or FINALIZER in self.metadata.finalizers)
+            and all(each.key != labels.UNREGISTERED_TAINT for each in self.spec.taints)
+        )
 
     @property
     def is_initialized(self) -> bool:
-        return self.metadata.labels.get(labels.INITIALIZED) == "true"
+        return self.is_registered and self.metadata.labels.get(labels.INITIALIZED) == "true"
 
     @property
     def is_disrupted(self) -> bool:

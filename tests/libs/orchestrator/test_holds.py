@@ -10,7 +10,7 @@ from tenon_model.pod import PodShape
 from tenon_model.pool import NodePool
 from tenon_orchestrator.kubernetes.binding import Bindings
 from tenon_orchestrator.kubernetes.holds import LONGEST_HOLD_SECONDS, PLAN_PATIENCE_SECONDS, Holds
-from tenon_orchestrator.kubernetes.objects import Node, timestamp_text
+from tenon_orchestrator.kubernetes.objects import FINALIZER, Node, timestamp_text
 from tenon_state.plans import NodeChanged, Slot, SlotsHeld
 from tests.support.views import SHAPE, commit, node_entry, place, view_of
 
@@ -38,7 +38,11 @@ class Cluster:
     def add(self, name, phase="Ready", *, plan=1, is_held=True):
         metadata = {
             "name": name,
-            "labels": {labels.INITIALIZED: "true"} if phase == "Ready" else {},
+            "labels": {
+                labels.REGISTERED: "true",
+                labels.INITIALIZED: str(phase == "Ready").lower(),
+            },
+            "finalizers": [FINALIZER],
             "annotations": {labels.HOLD: timestamp_text(0)} if is_held else {},
         }
         spec = {"unschedulable": is_held}

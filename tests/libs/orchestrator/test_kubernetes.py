@@ -15,7 +15,13 @@ from tenon_orchestrator.kubernetes.claim_patches import disruption_conditions
 from tenon_orchestrator.kubernetes.health import health_problem_of
 from tenon_orchestrator.kubernetes.karpenter_lease import Lease
 from tenon_orchestrator.kubernetes.node_patches import registration_patch, why_not_initialized
-from tenon_orchestrator.kubernetes.objects import Claim, Node, StatusObject, timestamp_text
+from tenon_orchestrator.kubernetes.objects import (
+    FINALIZER,
+    Claim,
+    Node,
+    StatusObject,
+    timestamp_text,
+)
 from tenon_orchestrator.kubernetes.record_events import events_for
 from tenon_orchestrator.kubernetes.statuses import class_status, merge_patch
 from tenon_state.plans import NodeChanged
@@ -43,6 +49,17 @@ def test_the_hold_begins_in_the_patch_that_ends_unregistered():
     assert patch["metadata"]["annotations"] == {labels.HOLD: timestamp_text(5)}
 
 
+@pytest.mark.parametrize("taints", [[UNREGISTERED], []])
+def test_a_kubelet_cannot_declare_its_own_node_registered_or_initialized(taints):
+    node = made(
+        Node, {labels.REGISTERED: "true", labels.INITIALIZED: "true"}, spec={"taints": taints}
+    )
+    assert not node.is_initialized
+    patch = registration_patch(node, made(Claim), hold_from=None)
+    assert patch["spec"]["taints"] == []
+    assert patch["metadata"]["labels"][labels.INITIALIZED] is None
+
+
 def test_a_node_that_a_user_has_cordoned_is_not_held():
     patch = registration_patch(made(Node, spec={"unschedulable": True}), made(Claim), hold_from=5)
     assert patch["metadata"]["annotations"] == {}
@@ -58,7 +75,10 @@ def test_a_node_waits_for_the_devices_that_its_pods_request(offered, reason):
 def test_a_node_is_ailing_once_it_has_worked_and_stops():
     status = {"conditions": ready("Unknown", since=100)}
     assert health_problem_of(made(Node, status=status), now=200) is None
-    worked = made(Node, {labels.INITIALIZED: "true"}, status=status)
+    earned = {labels.REGISTERED: "true", labels.INITIALIZED: "true"}
+    worked = made(
+        Node, metadata={"name": "n", "labels": earned, "finalizers": [FINALIZER]}, status=status
+    )
     assert health_problem_of(worked, now=200).repair_at == 1900
 
 
