@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -17,6 +18,16 @@ def _shorten(_: object, __: str, line: EventDict) -> EventDict:
         if isinstance(value, str) and len(value) > _LONGEST_VALUE:
             line[key] = f"{value[:_LONGEST_VALUE]}..."
     return line
+
+
+class _Logger(structlog.WriteLogger):
+    """Drops a line that cannot be written, so that a log on a full disk stops no process."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def configure_logging(settings: Settings, service: str) -> None:
@@ -35,10 +46,11 @@ def configure_logging(settings: Settings, service: str) -> None:
             exception_formatter=structlog.dev.plain_traceback,  # No locals: they hold secrets.
         )
         processors.append(renderer)
+    logger = _Logger(sys.stderr)
     structlog.configure(
         processors,
         wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: logger,
     )
     structlog.contextvars.bind_contextvars(service=service)
     logging.getLogger("nats").disabled = True  # `Bus` logs its errors, from a callback.

@@ -7,6 +7,7 @@ import signal
 import structlog
 
 from tenon_bus.connection import BUS_ERRORS, Bus, BusRefused
+from tenon_runtime.disk import why_unwritable
 from tenon_runtime.http import listening
 from tenon_runtime.leadership import Leadership
 from tenon_runtime.live_views import Views
@@ -50,7 +51,10 @@ async def _serve(kind: type[Service], settings: Settings) -> None:
         measure_process(service)
 
         async def unready() -> str | None:
-            return leadership.unready() or await service.unready()
+            why = leadership.unready() or await service.unready()
+            if why and settings.nats_store:
+                return await asyncio.to_thread(why_unwritable, settings.nats_store) or why
+            return why
 
         async def work() -> None:
             async with bus.connected(settings.access(), f"tenon-{kind.name}"):

@@ -32,6 +32,7 @@ class Settings:
     nats_cert: str | None = None
     nats_key: str | None = None
     nats_replicas: int = 1
+    nats_store: str | None = None  # The folder of the server that `tenon up` started.
 
     host: str = "127.0.0.1"
     http_port: int = 8080

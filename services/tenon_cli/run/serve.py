@@ -25,6 +25,7 @@ from tenon_runtime.settings import SERVICES, Settings, StartRefused
     "Whether intake's /readyz also waits for the other four services.",
     type=click.Choice(["service", "system"]),
 )
+@flag("--nats-store", "Set by `tenon up`, so that /readyz can name a full disk.", hidden=True)
 @service_flags
 def serve(service: str, http_port: int | None, **flags: Any) -> None:
     """Run one service. All of its state is in NATS, and any number of replicas may run.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Protocol
 
 import structlog
 
@@ -24,6 +25,18 @@ _WATCHDOG = "trap '' TERM INT HUP; read -r _; kill -TERM 0; sleep 2; kill -KILL 
 _log = structlog.get_logger()
 
 
+class Watch(Protocol):
+    """Looks after a child that can fail without exiting."""
+
+    async def until_startable(self) -> None:
+        """Returns once the child may be started."""
+        ...
+
+    async def until_broken(self) -> str:
+        """Returns why the running child must be killed, once it must."""
+        ...
+
+
 @dataclass
 class Child:
     """A process to keep running. `advice` tells the user where to look if it cannot start."""
@@ -32,6 +45,7 @@ class Child:
     command: list[str]
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     advice: str = "its own message is above"
+    watch: Watch | None = None
     process: asyncio.subprocess.Process | None = None
 
 
@@ -76,6 +90,8 @@ async def supervise(
 async def _keep_running(child: Child, group: int, starting: asyncio.Task[None]) -> None:
     delay = _BACKOFF.shortest
     while True:
+        if child.watch:
+            await child.watch.until_startable()
         began = monotonic()
         child.process = await asyncio.create_subprocess_exec(
             *child.command,
@@ -84,13 +100,24 @@ async def _keep_running(child: Child, group: int, starting: asyncio.Task[None]) 
             process_group=group,
         )
         _log.info("started", child=child.name, pid=child.process.pid)
-        status = await child.process.wait()
+        async with asyncio.TaskGroup() as tasks:
+            watching = tasks.create_task(_kill_if_broken(child))
+            status = await child.process.wait()
+            watching.cancel()
         if status > 0 and not starting.done():
             raise StartRefused(f"{child.name} could not start; {child.advice}")
         is_crash_loop = status > 0 and monotonic() - began < 2 * _BACKOFF.longest
         delay = _BACKOFF.after(delay) if is_crash_loop else _BACKOFF.shortest
         _log.warning("died, and will be restarted", child=child.name, status=status)
         await asyncio.sleep(delay)
+
+
+async def _kill_if_broken(child: Child) -> None:
+    if child.watch and child.process:
+        cause = await child.watch.until_broken()
+        with suppress(ProcessLookupError):
+            child.process.kill()
+        _log.error("cannot work, and is killed", child=child.name, cause=cause)
 
 
 async def _stop(child: Child) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 import aiohttp
 import click
 
+from tenon_cli.run.nats_watch import NatsWatch
 from tenon_cli.run.service_flags import (
     PORT,
     as_variables,
@@ -63,7 +64,9 @@ def up(data_dir: Path, nats_port: int, nats: str | None, **flags: Any) -> None:
             _check_free(settings.host, settings.http_port, "--http-port")
             first = []
             if nats is None:
-                settings = _with_own_credentials(settings)
+                settings = replace(
+                    _with_own_credentials(settings), nats_store=str(data_dir.resolve())
+                )
                 first = [stack.enter_context(_nats_server(settings, data_dir, nats_port))]
             configure_logging(settings, "up")
             services = [_service(name, settings) for name in SERVICES]
@@ -134,7 +137,8 @@ def _nats_server(settings: Settings, data_dir: Path, port: int) -> Iterator[Chil
         except OSError as error:
             raise StartRefused(f"cannot use --data-dir {data_dir}: {error.strerror}") from error
         advice = f"its log is {data_dir / 'nats.log'}"
-        yield Child("nats-server", [program, "-c", os.fspath(config)], advice=advice)
+        watch = NatsWatch(settings.access(), str(data_dir.resolve()))
+        yield Child("nats-server", [program, "-c", os.fspath(config)], advice=advice, watch=watch)
 
 
 def _nats_config(settings: Settings, data_dir: Path, port: int) -> str:

@@ -1,5 +1,8 @@
 import json
 import logging
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import structlog
@@ -60,3 +63,18 @@ def test_a_traceback_shows_the_cause_and_no_local_variable(logger, capsys, log_f
     logged = capsys.readouterr().err
     assert "ValueError: no route" in logged
     assert password not in logged
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has a device that is full")
+def test_a_log_on_a_full_disk_does_not_stop_the_process():
+    program = """
+import structlog
+from tenon_runtime.logging import configure_logging
+from tenon_runtime.settings import Settings
+configure_logging(Settings(), "up")
+structlog.get_logger().error("lost")
+print("alive")
+"""
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=full)
+    assert done.stdout == b"alive\n"
