@@ -37,10 +37,10 @@ def first_cause(
     """The most pressing cause that holds now, or else the next that time alone will bring."""
     if reports.interruption is not None:
         return Cause("Interrupted", reports.interruption)
-    if reports.drain_is_requested:
-        return Cause("Drained", "it was asked to drain")
     if reports.pool_is_deleted:
         return Cause("PoolDeleted", f"NodePool {node.labels[labels.POOL]} was deleted")
+    if reports.drain_is_requested:
+        return Cause("Drained", "it was asked to drain")
     if pool is None or pool.replicas is not None:
         return None
     causes = filter(None, (_repair(node, reports), _expiry(node, lifetime)))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 
 from tenon_model import labels
 from tenon_model.messages import timestamp
@@ -9,6 +10,8 @@ from tenon_model.pod import RunningPod
 from tenon_policy.facts import Blocker, NodeFacts
 from tenon_policy.pdbs import PodBudgets
 from tenon_policy.reasons import TREATMENT, Reason
+
+_Objection = Callable[[RunningPod], str | None]  # Why a pod's PDBs refuse its eviction.
 
 
 def voluntary_reasons(facts: NodeFacts) -> dict[Reason, str]:
@@ -31,13 +34,26 @@ def against_starting(
         return Blocker("NotOwned", "Tenon did not launch it")
     if not facts.is_ready:
         return Blocker("NotReady", "it is starting, not ready, or already being disrupted")
-    return against_continuing(facts, reason, budgets, now)
+    return _against_moving(facts, reason, budgets.objection, now)
 
 
 def against_continuing(
     facts: NodeFacts, reason: Reason, budgets: PodBudgets, now: float
 ) -> Blocker | None:
-    """What also rolls back a move that has begun, as long as it has evicted nothing."""
+    """What also rolls back a move that has begun, as long as it has evicted nothing.
+
+    A DaemonSet's PDB does not, because the move's own replacement uses it up while it starts.
+    """
+
+    def objection(pod: RunningPod) -> str | None:
+        return None if pod.shape.node_bound else budgets.objection(pod)
+
+    return _against_moving(facts, reason, objection, now)
+
+
+def _against_moving(
+    facts: NodeFacts, reason: Reason, objection: _Objection, now: float
+) -> Blocker | None:
     pool, treatment = facts.pool, TREATMENT[reason]
     if pool is None or pool.replicas is not None or pool.deleting:
         name = facts.node.labels.get(labels.POOL)
@@ -52,7 +68,7 @@ def against_continuing(
         return Blocker("PodHasNoPlace", f"pod {facts.pinned_pod} names it in spec.nodeName")
     if treatment.outwaits_pods and facts.lifetime.grace_period is not None:
         return None
-    blocker = against_draining(facts, budgets, now)
+    blocker = _first_blocked_pod(facts, objection, now)
     return blocker or (_against_failing_a_job(facts) if treatment.is_consolidation else None)
 
 
@@ -69,13 +85,17 @@ def _against_failing_a_job(facts: NodeFacts) -> Blocker | None:
 
 def against_draining(facts: NodeFacts, budgets: PodBudgets, now: float) -> Blocker | None:
     """The first pod, by name, that cannot be evicted now. So the order of pods does not matter."""
+    return _first_blocked_pod(facts, budgets.objection, now)
+
+
+def _first_blocked_pod(facts: NodeFacts, objection: _Objection, now: float) -> Blocker | None:
     blocked = (
-        (pod.pod, why) for pod in facts.pods if (why := _against_evicting(pod, budgets, now))
+        (pod.pod, why) for pod in facts.pods if (why := _against_evicting(pod, objection, now))
     )
     return min(blocked, default=("", None))[1]
 
 
-def _against_evicting(pod: RunningPod, budgets: PodBudgets, now: float) -> Blocker | None:
+def _against_evicting(pod: RunningPod, objection: _Objection, now: float) -> Blocker | None:
     if pod.terminating:
         return None
     if now < (until := protected_until(pod)):
@@ -83,8 +103,8 @@ def _against_evicting(pod: RunningPod, budgets: PodBudgets, now: float) -> Block
         if until == math.inf:
             return Blocker("DoNotDisrupt", message)
         return Blocker("DoNotDisrupt", f"{message} until {timestamp(until)}", until)
-    if objection := budgets.objection(pod):
-        return Blocker("PodDisruptionBudget", objection)
+    if why := objection(pod):
+        return Blocker("PodDisruptionBudget", why)
     return None
 
 

@@ -6,8 +6,24 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from tenon_model import labels
 from tenon_model.pod import PodBudget, PodShape, RunningPod
 from tenon_model.selectors import SelectorIndex, picks
+from tenon_model.taint import NO_SCHEDULE, Taint, untolerated
+
+_DISRUPTED = (Taint(labels.DISRUPTED_TAINT, NO_SCHEDULE),)
+
+
+def stays_through_drain(pod: RunningPod, *, has_scheduler: bool) -> bool:
+    """Whether a drain leaves the pod in place, so that no PDB has a say.
+
+    A static pod cannot be evicted. A pod that tolerates the disruption taint would be put back by
+    its DaemonSet or, in a cluster that has a scheduler of its own, by that.
+    """
+    if pod.shape.node_bound and not pod.owner.startswith("DaemonSet/"):
+        return True
+    may_return = pod.shape.node_bound or has_scheduler
+    return may_return and untolerated(_DISRUPTED, pod.shape.rules.tolerations) is None
 
 
 class PodCount(NamedTuple):
@@ -22,13 +38,18 @@ class PodBudgets:
     """A cluster's PodDisruptionBudgets. It caches counts, so make a new one when pods change."""
 
     def __init__(
-        self, budgets: Iterable[PodBudget], count_pods: Callable[[], Iterable[PodCount]]
+        self,
+        budgets: Iterable[PodBudget],
+        count_pods: Callable[[], Iterable[PodCount]],
+        *,
+        has_scheduler: bool = True,
     ) -> None:
         """`count_pods` is called at most once, and only for a budget that has no status."""
         self._index: SelectorIndex[PodBudget] = SelectorIndex()
         for budget in budgets:
             self._index.add(budget.pods, budget)
         self._count_pods = count_pods
+        self._has_scheduler = has_scheduler
         self._covering: dict[str, list[PodBudget]] = {}  # By shape.
         self._spent: Counter[str] = Counter()  # Evictions that the counts do not show yet.
 
@@ -62,7 +83,9 @@ class PodBudgets:
 
     def _guarding(self, pod: RunningPod) -> list[PodBudget]:
         """The budgets that the pod's eviction must pass. Two refuse it, whatever they allow."""
-        budgets = [] if pod.shape.node_bound else self._selecting(pod.shape)
+        budgets = self._selecting(pod.shape)
+        if budgets and stays_through_drain(pod, has_scheduler=self._has_scheduler):
+            return []
         if not pod.ready and len(budgets) == 1 and budgets[0].always_evicts_unhealthy:
             return []
         return budgets

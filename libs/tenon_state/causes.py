@@ -38,9 +38,12 @@ class Causes:
         view, name = self._view, entry.node.name
         stored = view.objects.get("NodePool", entry.pool or "")
         pool_is_deleted = stored is None or (stored.pool is not None and stored.pool.deleting)
+        drain_is_requested = name in view.objects.drains
+        # An API server deletes a pool's claims with it, unless it is told to orphan them.
+        goes_with_pool = drain_is_requested or not view.capabilities.owns_objects
         reports = Reports(
-            drain_is_requested=name in view.objects.drains,
-            pool_is_deleted=bool(entry.pool) and pool_is_deleted,
+            drain_is_requested=drain_is_requested,
+            pool_is_deleted=bool(entry.pool) and pool_is_deleted and goes_with_pool,
         )
         if notice := view.instances.interruptions.get(name):
             reports = reports._replace(

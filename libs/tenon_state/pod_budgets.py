@@ -17,7 +17,9 @@ def pod_budgets(view: View) -> PodBudgets:
     if not view.capabilities.enforces_pdbs:
         # No controller keeps a status current, so one that was sent is out of date.
         budgets = [replace(each, allowed=None) for each in budgets]
-    return PodBudgets(budgets, partial(_count_pods, view))
+    return PodBudgets(
+        budgets, partial(_count_pods, view), has_scheduler=view.capabilities.binds_pods
+    )
 
 
 def _count_pods(view: View) -> Iterator[PodCount]:

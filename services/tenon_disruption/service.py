@@ -7,6 +7,7 @@ import structlog
 
 from tenon_bus.connection import Bus
 from tenon_disruption.billing import Biller
+from tenon_disruption.blocked import report_blocked
 from tenon_disruption.planning import MovePlanner
 from tenon_disruption.proposing import Proposer
 from tenon_disruption.sequence import PATIENCE_SECONDS, next_step
@@ -56,6 +57,7 @@ async def disrupt(term: Term[DisruptionRecord], settings: Settings) -> None:
     try:
         async with asyncio.TaskGroup() as group:
             group.create_task(_step_moves(term))
+            group.create_task(report_blocked(term))
             group.create_task(_Proposals(term, planner).run())
             await term.working()
     finally:

@@ -3,16 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from tenon_model import labels
 from tenon_model.pod import PodShape
-from tenon_model.taint import NO_SCHEDULE, Taint, untolerated
 from tenon_policy.guards import protected_until
+from tenon_policy.pdbs import stays_through_drain
 from tenon_state.plans import PodEntry
 from tenon_state.view import View
 
 _CRITICAL_PRIORITY = 2_000_000_000  # That of `system-cluster-critical`.
 _STUCK_SECONDS = 60.0  # A pod that is this far past its grace period is not waited for.
-_DISRUPTED = (Taint(labels.DISRUPTED_TAINT, NO_SCHEDULE),)
 
 Resident = tuple[PodEntry, PodShape]
 
@@ -75,15 +73,8 @@ def _is_leaving(pod: PodEntry) -> bool:
 
 
 def _stays(view: View, pod: PodEntry, shape: PodShape) -> bool:
-    """Whether the drain leaves the pod in place.
-
-    A static pod cannot be evicted, and a pod that tolerates the disruption taint would come back.
-    """
-    admission = view.objects.pods.get(pod.pod)
-    if shape.node_bound and not (admission and admission.owner.startswith("DaemonSet/")):
-        return True
-    may_return = shape.node_bound or (view.capabilities.binds_pods and pod.status == "Bound")
-    return may_return and untolerated(_DISRUPTED, shape.rules.tolerations) is None
+    is_scheduled = view.capabilities.binds_pods and pod.status == "Bound"
+    return stays_through_drain(view.running(pod, shape), has_scheduler=is_scheduled)
 
 
 def _tier(shape: PodShape) -> tuple[bool, bool]:

@@ -31,7 +31,7 @@ class LauncherService(Service):
 
     name = "launcher"
     writes = "instances"
-    reads = ("objects", "offerings", "plans")
+    reads = ("objects", "offerings", "plans", "disruptions")  # The last is for its events.
 
     def __init__(self, settings: Settings, bus: Bus, views: Views) -> None:
         super().__init__(settings, bus, views)

@@ -124,7 +124,7 @@ def test_tenon_takes_over_from_karpenter_and_gives_way_to_it(kube, tmp_path):
             return [each["name"] for each in published(tenon, "events") if each["reason"] == reason]
 
         eventually(lambda: heard("WaitingForKarpenter"))
-        assert kube.writes(earlier) == {}
+        assert eventually(lambda: kube.writes(earlier)).keys() == {"create events"}
 
         kube.request("DELETE", f"{LEASES}/karpenter-leader-election")
         kube.running(2)

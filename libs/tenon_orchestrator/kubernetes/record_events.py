@@ -1,4 +1,4 @@
-"""Maps records in Tenon's logs to Kubernetes Events on pods, Nodes and NodeClaims."""
+"""Maps records in Tenon's logs to Kubernetes Events on the objects that they are about."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,8 @@ from tenon_state.plans import NodeChanged, NodeEntry, PodEntry, PodsChanged
 from tenon_state.slice import Noticed, Record
 from tenon_state.view import View
 
+_HOLDING_UP_A_NODE = ("DisruptionBlocked", "TerminationPostponed", "TerminationRefused")
+
 
 def events_for(view: View, inventory: Inventory, record: Record) -> Iterator[KubeEvent]:
     match record:
@@ -19,10 +21,25 @@ def events_for(view: View, inventory: Inventory, record: Record) -> Iterator[Kub
             yield from filter(None, map(_on_pod, record.pods))
         case NodeChanged() if record.entry.claimed_at and record.entry.phase != "Planned":
             yield from _on_claim_and_node(inventory, record.entry)
+        case Noticed(event=event) if event.reason in _HOLDING_UP_A_NODE:
+            yield from warnings_on_claim_and_pool(view, event.name, event.reason, event.message)
         case Noticed(event=event):
-            if stored := view.objects.get(event.kind, event.name):
-                uid = msgspec.json.decode(stored.body, type=Object).metadata.uid
-                yield KubeEvent(event.kind, event.name, uid, event.reason, event.message, True)
+            yield from warning_on(view, event.kind, event.name, event.reason, event.message)
+
+
+def warning_on(view: View, kind: str, name: str, reason: str, message: str) -> Iterator[KubeEvent]:
+    """Yields a warning about the object, unless it is gone."""
+    if stored := view.objects.get(kind, name):
+        uid = msgspec.json.decode(stored.body, type=Object).metadata.uid
+        yield KubeEvent(kind, name, uid, reason, message, True)
+
+
+def warnings_on_claim_and_pool(
+    view: View, claim: str, reason: str, message: str
+) -> Iterator[KubeEvent]:
+    yield from warning_on(view, "NodeClaim", claim, reason, message)
+    if (entry := view.plans.nodes.get(claim)) and entry.pool:
+        yield from warning_on(view, "NodePool", entry.pool, reason, f"NodeClaim {claim}: {message}")
 
 
 def _on_pod(entry: PodEntry) -> KubeEvent | None:

@@ -22,9 +22,11 @@ from tenon_orchestrator.kubernetes.deletion_costs import (
     manage_deletion_costs,
     remove_deletion_costs,
 )
+from tenon_orchestrator.kubernetes.events import EventRecorder
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.karpenter_lease import watch_leases
 from tenon_orchestrator.kubernetes.orchestrator import KubernetesOrchestrator
+from tenon_orchestrator.kubernetes.record_events import warning_on
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.feature_gates import POD_DELETION_COST
 from tenon_runtime.kubernetes import kube_config
@@ -77,6 +79,7 @@ class _Takeover:
         self._client = client
         self._leases = watch_leases(client)
         self._inventory = Inventory(client)
+        self._events = EventRecorder(client)
         self._bind_check = BindCheck(term.view)
         check = self._bind_check.refusals if settings.bind == "planned" else None
         self._orchestrator: KubernetesOrchestrator = KubernetesOrchestrator(
@@ -90,6 +93,7 @@ class _Takeover:
                 stack.push_async_callback(self._bind_check.close)
                 group.create_task(self._leases.run())
                 group.create_task(self._inventory.run())
+                group.create_task(self._events.run())
                 await self._wait_until_unblocked()
                 group.create_task(self._watch_for_karpenter())
                 async with open_fleet(self._client, self._inventory) as fleet:
@@ -102,8 +106,7 @@ class _Takeover:
         term = self._term
         async with asyncio.TaskGroup() as group:
             for each in term.view.slices():
-                if each is not term.view.disruptions:
-                    term.listen(each, self._orchestrator.on_commit)
+                term.listen(each, self._orchestrator.on_commit)
             term.listen(term.view.plans, self._bind_check.mirror.notice)
             if self._settings.bind == "planned":
                 group.create_task(self._bind_check.start())
@@ -126,6 +129,7 @@ class _Takeover:
 
     async def _wait_until_unblocked(self) -> None:
         term, reported = self._term, None
+        told: set[tuple[str, str]] = set()
         while (
             (obstacle := self._obstacle()) or self._leases.trouble or not self._inventory.is_current
         ):
@@ -136,7 +140,19 @@ class _Takeover:
                 await term.commit([Noticed(obstacle, time())])
                 if not term.is_working:
                     await term.working()
+            if obstacle and obstacle.kind == "Lease":
+                self._tell_pools_and_claims(obstacle, told)
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _tell_pools_and_claims(self, event: Event, told: set[tuple[str, str]]) -> None:
+        """Records the event on each NodePool and NodeClaim that is not yet in `told`."""
+        view = self._term.view
+        for kind in ("NodePool", "NodeClaim"):
+            for name in view.objects.stored.get(kind, ()):
+                if (kind, name) not in told:
+                    told.add((kind, name))
+                    for each in warning_on(view, kind, name, event.reason, event.message):
+                        self._events.add(each)
 
     def _obstacle(self) -> Event | None:
         if lease := self._karpenter_lease():

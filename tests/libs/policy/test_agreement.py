@@ -248,3 +248,15 @@ def test_a_job_that_its_evictions_would_fail_moves_for_drift_alone(verdict_of, j
     cluster = [objects.consolidating_pool(after="0s"), elsewhere, *pods, *jobs]
     assert verdict_of(cluster + machine())[0] == ("Underutilized" if may_move else "JobWouldFail")
     assert verdict_of(cluster + machine(drifted=True))[0] == "Drifted"
+
+
+@pytest.mark.parametrize(
+    ("kind", "tolerates", "is_blocked"),
+    [("DaemonSet", False, True), ("DaemonSet", True, False), ("ReplicaSet", True, False)],
+)
+def test_a_pdb_blocks_a_node_only_for_a_pod_that_a_drain_would_evict(kind, tolerates, is_blocked):
+    guarded = running("guarded", "a", kind=kind)
+    guarded["spec"]["tolerations"] = [{"operator": "Exists"}] if tolerates else []
+    cluster = [objects.consolidating_pool(after="0s"), *machine(), guarded, pdb("a", allowed=0)]
+    assert previewed(cluster) == live(cluster)
+    assert (previewed(cluster)[0] == "PodDisruptionBudget") == is_blocked

@@ -23,6 +23,7 @@ SICK = Reports(health_problem="it is not Ready", repair_at=300.0)
         (POOL, SICK._replace(drain_is_requested=True), ("Drained", 0)),
         (POOL, Reports("reclaimed", drain_is_requested=True), ("Interrupted", 0)),
         (None, Reports(pool_is_deleted=True), ("PoolDeleted", 0)),
+        (None, Reports(pool_is_deleted=True, drain_is_requested=True), ("PoolDeleted", 0)),
         (None, SICK, None),
         (STATIC, SICK, None),
     ],
