@@ -17,6 +17,8 @@ from tenon_manifests.errors import FieldError
 from tenon_manifests.kinds import KINDS, Manifest
 from tenon_manifests.object_checks import check_object
 from tenon_manifests.objects.base import Metadata
+from tenon_manifests.objects.pods import Pod
+from tenon_manifests.unmodelled import is_unmodelled
 
 LIVE_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
@@ -29,7 +31,7 @@ class Seen(NamedTuple):
 
     manifest: Manifest
     refusal: str = ""
-    is_nominated: bool = False  # Whether it is a pending pod that has a `nominatedNodeName`.
+    is_unmodelled: bool = False  # Whether it is a pending pod that Tenon must not bind.
 
     @property
     def key(self) -> str:
@@ -38,14 +40,6 @@ class Seen(NamedTuple):
 
 class _Named(msgspec.Struct):
     metadata: Metadata
-
-
-class _Nomination(msgspec.Struct, gc=False, rename="camel"):
-    nominated_node_name: str = ""
-
-
-class _NominatedPod(msgspec.Struct, gc=False):
-    status: _Nomination
 
 
 def reader_of(kind: str) -> Callable[[Raw], Seen]:
@@ -74,13 +68,11 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
         force_setattr(manifest.metadata, "resource_version", "")
         if needs_validation and not refusal:
             refusal, _ = check_object(manifest)
-        return Seen(manifest, refusal, getattr(manifest, "is_pending", False) and _nominated(text))
+        if isinstance(manifest, Pod) and manifest.is_pending:
+            return Seen(manifest, refusal, bool(refusal) or is_unmodelled(text, manifest.spec))
+        return Seen(manifest, refusal)
 
     return read
-
-
-def _nominated(pod: Raw) -> bool:
-    return bool(msgspec.json.decode(pod, type=_NominatedPod).status.nominated_node_name)
 
 
 def read_cluster(config: Config) -> list[Seen]:

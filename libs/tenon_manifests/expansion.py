@@ -34,14 +34,26 @@ def missing_pods(
 
     `others` are running pods for which there is no object. Raises `TooManyPods`.
     """
-    owners = Counter(pod.owner for pod in pods if pod.metadata.owner_references and pod.is_live)
-    owners.update(each.owner for each in others if not each.terminating)
-    shortfalls = _shortfalls({owner_name(each): each for each in workloads}, owners)
+    by_name = {owner_name(each): each for each in workloads}
+    members = [
+        (pod.owner, pod.key, pod.is_deleting)
+        for pod in pods
+        if pod.metadata.owner_references and not pod.is_terminal
+    ]
+    members += [(each.owner, each.pod, each.terminating) for each in others]
+    owners = Counter(
+        owner for owner, key, stopping in members if is_replica(by_name.get(owner), key, stopping)
+    )
+    shortfalls = _shortfalls(by_name, owners)
     total = len(pods) + len(others) + sum(number for _, number in shortfalls)
     if total > input_limits.PODS:
         largest = max(shortfalls, key=lambda each: each[1], default=(None, 0))
         raise TooManyPods(total, largest[0])
-    taken = {pod.key for pod in pods} | {each.pod for each in others} if shortfalls else set()
+    if not shortfalls:
+        return []
+    # A StatefulSet makes a pod that has failed again under the same name.
+    lasting = (p for p in pods if not (p.is_terminal and p.owner.startswith("StatefulSet/")))
+    taken = {pod.key for pod in lasting} | {each.pod for each in others}
     # Workloads of two kinds can share a name, and then take turns at its free keys.
     next_index: dict[str, int] = {}
     missing = []
@@ -50,6 +62,14 @@ def missing_pods(
         keys, next_index[prefix] = _free_keys(prefix, next_index.get(prefix, 0), number, taken)
         missing.append((workload, keys))
     return missing
+
+
+def is_replica(workload: Workload | None, pod: str, is_terminating: bool) -> bool:
+    """Whether a pod counts toward its workload's replicas.
+
+    A StatefulSet's terminating pod does, as it comes back with the same ordinal and disks.
+    """
+    return workload.wants(pod) if isinstance(workload, StatefulSet) else not is_terminating
 
 
 def running_pod(pod: Pod, shape: PodShape) -> RunningPod:

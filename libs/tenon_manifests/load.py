@@ -1,6 +1,5 @@
 """Reads a whole input, as `tenon plan` takes it, into a snapshot of its cluster."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
@@ -75,13 +74,21 @@ def load_bytes(
     over: Iterable[Manifest] = (),
     nodes: Sequence[Node] = (),
     running: Sequence[RunningPod] = (),
+    has_controllers: bool = False,
 ) -> LoadedInput:
     """Reads one body, laid over a live cluster if one is given. Raises `InputError`.
 
     The body replaces objects in `over` by kind and key. `nodes` and `running` are the nodes and the
-    placed pods for which no Node or bound Pod is stored.
+    placed pods for which no Node or bound Pod is stored. `has_controllers` says that `over` follows
+    an API server, so that its workloads need no more pods.
     """
-    return load_sources([Source(data, source)], over=over, nodes=nodes, running=running)
+    return load_sources(
+        [Source(data, source)],
+        over=over,
+        nodes=nodes,
+        running=running,
+        has_controllers=has_controllers,
+    )
 
 
 def load_sources(
@@ -91,6 +98,7 @@ def load_sources(
     nodes: Sequence[Node] = (),
     running: Sequence[RunningPod] = (),
     scale: Mapping[str, int] = {},
+    has_controllers: bool = False,
 ) -> LoadedInput:
     """Like `load_bytes`, for several sources. `scale` overrides workloads' replica counts."""
     with collector_paused():
@@ -105,7 +113,12 @@ def load_sources(
             objects = scaled(objects, scale)
         try:
             loaded = _assembled(
-                reader.parsed, old, objects, nodes, surviving(running, old, objects)
+                reader.parsed,
+                old,
+                objects,
+                nodes,
+                surviving(running, old, objects),
+                has_controllers,
             )
         except TooManyPods as error:
             raise reader.located(error) from None
@@ -128,6 +141,7 @@ def _assembled(
     objects: Objects,
     nodes: Sequence[Node],
     running: list[RunningPod],
+    has_controllers: bool,
 ) -> LoadedInput:
     pools = {name: pool_of(each) for name, each in objects["NodePool"].items()}
     was_given_capacity = any(each.kind in _CAPACITY_KINDS for each in parsed.rejected)
@@ -141,7 +155,7 @@ def _assembled(
     admission = AdmissionControl(
         obj for kind in AdmissionControl.KINDS for obj in objects[kind].values()
     )
-    pods = InputPods(admission, objects, old, running, nodes_by_name.keys())
+    pods = InputPods(admission, objects, old, running, nodes_by_name, has_controllers)
     setup = Setup(
         pools=tuple(pools.values()),
         overlays=tuple(map(overlay_of, objects["NodeOverlay"].values())),
@@ -150,9 +164,7 @@ def _assembled(
     )
     snapshot = Snapshot(
         setup,
-        nodes=_with_daemons_present(
-            [nodes_by_name[name] for name in sorted(nodes_by_name)], pods.running
-        ),
+        nodes=_with_pods_due([nodes_by_name[name] for name in sorted(nodes_by_name)], pods),
         running=pods.running,
         pending=pods.pending(),
         pod_budgets=list(map(pod_budget_of, objects["PodDisruptionBudget"].values())),
@@ -177,16 +189,17 @@ def _namespaces(objects: Objects, in_use: Iterable[str]) -> dict[str, Labels]:
     return {name: own.get(name, {}) | {NAMESPACE_NAME: name} for name in sorted({*own, *in_use})}
 
 
-def _with_daemons_present(nodes: list[Node], running: Iterable[RunningPod]) -> list[Node]:
-    present: dict[str, set[str]] = defaultdict(set)
-    if any(node.daemons_due for node in nodes):
-        for pod in running:
-            if pod.owner.startswith("DaemonSet/"):
-                present[pod.node].add(pod.owner.removeprefix("DaemonSet/"))
+def _with_pods_due(nodes: list[Node], pods: InputPods) -> list[Node]:
+    """Has each node keep room for the DaemonSet pods that it lacks, and for expected pods."""
+    nodes = [e.awaiting(pods.awaited[e.name]) if e.name in pods.awaited else e for e in nodes]
+    if not (pods.daemon_sets or any(node.daemons_due for node in nodes)):
+        return nodes
+    present = {node.name: set(node.daemons_present) for node in nodes}
+    for pod in pods.running:
+        if pod.owner.startswith("DaemonSet/"):
+            present[pod.node].add(pod.owner.removeprefix("DaemonSet/"))
     return [
-        replace(node, daemons_present=tuple(sorted({*node.daemons_present, *present[node.name]})))
-        if node.daemons_due and node.name in present
-        else node
+        replace(node, daemons_due=True, daemons_present=tuple(sorted(present[node.name])))
         for node in nodes
     ]
 

@@ -72,6 +72,7 @@ def node_of(
     return replace(
         model.protected_by(node.metadata.annotations, claim.metadata.annotations),
         closed=model.closed or claim.is_deleting,
+        draining=model.draining or claim.is_deleting,
         created_at=_created_at(claim) or model.created_at,
         drifted=status_of(claim.status.conditions, "Drifted") == "True",
         lifetime=_lifetime(claim),
@@ -84,6 +85,7 @@ def _reported(node: cluster.Node, csi_node: CSINode | None) -> Node:
     if not cordoned and labels.POOL in node.metadata.labels:  # The taint trails a hold's cordon.
         taints = tuple(each for each in taints if each.key != labels.UNSCHEDULABLE_TAINT)
     drivers = csi_node.spec.drivers if csi_node else ()
+    draining = node.is_deleting or any(each.key == labels.DISRUPTED_TAINT for each in taints)
     return Node(
         name=node.key,
         labels=labels.with_aliases(node.metadata.labels),
@@ -96,7 +98,8 @@ def _reported(node: cluster.Node, csi_node: CSINode | None) -> Node:
             if each.allocatable.count is not None
         },
         cordoned=cordoned,
-        closed=node.is_deleting or any(each.key == labels.DISRUPTED_TAINT for each in taints),
+        closed=draining,
+        draining=draining,
         provider_id=node.spec.provider_id,
         created_at=_created_at(node),
     )

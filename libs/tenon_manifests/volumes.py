@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tenon_manifests.cancellation import checkpoint
 from tenon_manifests.errors import excerpt
@@ -22,7 +23,7 @@ from tenon_manifests.objects.storage import (
 )
 from tenon_manifests.selectors import node_choice_of
 from tenon_model import labels
-from tenon_model.pod import NodeChoice, Obstacle
+from tenon_model.pod import NodeChoice, Obstacle, PodShape
 from tenon_model.requirement import Requirement, Requirements, combine
 
 Claim = PersistentVolumeClaim | ClaimTemplate
@@ -42,7 +43,7 @@ class VolumeNeeds(Struct, frozen=True, gc=False):
     choices: tuple[NodeChoice, ...] = ()
     drivers: tuple[str, ...] = ()  # One for each volume that is attached.
     obstacle: Obstacle | None = None
-    unbound: bool = False  # Some claim has no volume yet.
+    needs_scheduler: bool = False  # Some claim has no volume yet, or is ReadWriteOncePod.
 
 
 NO_NEEDS = VolumeNeeds()
@@ -56,11 +57,12 @@ class Volumes(Struct, frozen=True):
     classes: Mapping[str, StorageClass]
 
     def claims_of(
-        self, pod: Pod, name: str, templates: tuple[ClaimTemplate, ...] = ()
+        self, pod: Pod, name: str, templates: tuple[ClaimTemplate, ...] = (), *, anew: bool = False
     ) -> dict[str, Claim | None]:
         """The claims of the pod with this spec and name, by key. None if one does not exist.
 
-        `templates` are a StatefulSet's, and take the place of volumes with the same names.
+        `templates` are a StatefulSet's, and take the place of volumes with the same names. With
+        `anew` they are the claims of the pod's successor, whose ephemeral volumes start afresh.
         """
         namespace = pod.metadata.namespace
         wanted: dict[str, Claim | None] = {}
@@ -73,7 +75,16 @@ class Volumes(Struct, frozen=True):
             elif volume.ephemeral:
                 wanted[f"{namespace}/{name}-{volume.name}"] = volume.ephemeral.volume_claim_template
         wanted |= {f"{namespace}/{prefix}-{name}": each for prefix, each in replaced.items()}
-        return {key: self.claims.get(key, template) for key, template in wanted.items()}
+        return {
+            key: (template if anew else None) or self.claims.get(key, template)
+            for key, template in wanted.items()
+        }
+
+    def exclusive_claims(self, pod: Pod) -> tuple[str, ...]:
+        """The keys of the ReadWriteOncePod claims that the pod names."""
+        sources = filter(None, (each.persistent_volume_claim for each in pod.spec.volumes))
+        keys = {f"{pod.metadata.namespace}/{each.claim_name}" for each in sources}
+        return tuple(sorted(key for key in keys if _is_exclusive(self.claims.get(key))))
 
     def needs(self, pod: Pod, claims: Mapping[str, Claim | None]) -> VolumeNeeds:
         parts = [self._claim_needs(key, claim) for key, claim in claims.items()]
@@ -82,7 +93,8 @@ class Volumes(Struct, frozen=True):
             choices=tuple(dict.fromkeys(choice for each in parts for choice in each.choices)),
             drivers=tuple(sorted([*inline, *(name for each in parts for name in each.drivers)])),
             obstacle=next((each.obstacle for each in parts if each.obstacle), None),
-            unbound=any(each.unbound for each in parts),
+            needs_scheduler=any(each.needs_scheduler for each in parts)
+            or any(map(_is_exclusive, claims.values())),
         )
 
     def class_of(self, claim: Claim) -> StorageClass | None:
@@ -106,8 +118,11 @@ class Volumes(Struct, frozen=True):
         if node := claim.metadata.annotations.get(SELECTED_NODE):  # It is being provisioned there.
             choices = (((Requirement.of(labels.NODE_NAME, "In", [node]),),),)
         storage_class = self.class_of(claim)
+        if claim.metadata.uid and (why := _why_no_node_binds(claim, storage_class)):
+            message = f"PersistentVolumeClaim {key} has no volume, and {why}"
+            return VolumeNeeds(obstacle=Obstacle("VolumeUnbound", excerpt(message, 1000)))
         if storage_class is None:
-            return VolumeNeeds(choices, unbound=True)
+            return VolumeNeeds(choices, needs_scheduler=True)
         terms = tuple(filter(None, map(_topology_term, storage_class.allowed_topologies)))
         provisioner = storage_class.provisioner
         return VolumeNeeds(
@@ -115,8 +130,33 @@ class Volumes(Struct, frozen=True):
             drivers=()
             if provisioner == NO_PROVISIONER
             else (_MIGRATED.get(provisioner, provisioner),),
-            unbound=True,
+            needs_scheduler=True,
         )
+
+
+def kept_from_claim(shape: PodShape, claim: str, holder: str) -> PodShape:
+    """The shape of a pending pod whose ReadWriteOncePod claim another pod has."""
+    message = f"PersistentVolumeClaim {claim} is ReadWriteOncePod, and pod {holder} has it"
+    obstacle = shape.obstacle or Obstacle("VolumeInUse", excerpt(message, 1000))
+    return replace(shape, obstacle=obstacle).identified()
+
+
+def _is_exclusive(claim: Claim | None) -> bool:
+    return claim is not None and "ReadWriteOncePod" in claim.spec.access_modes
+
+
+def _why_no_node_binds(claim: Claim, storage_class: StorageClass | None) -> str:
+    """Says why scheduling a pod would not get an unbound claim its volume.
+
+    This is asked only of a claim that an API server holds. In a plain manifest a claim is yet to be
+    created, and its class is often left out.
+    """
+    if storage_class is None:
+        name = claim.metadata.annotations.get(OLD_STORAGE_CLASS, claim.spec.storage_class_name)
+        return f"its StorageClass {name} is not found" if name else "names no StorageClass"
+    if storage_class.volume_binding_mode != "WaitForFirstConsumer":
+        return f"waits for the provisioner of StorageClass {storage_class.key}, not for a node"
+    return ""
 
 
 def _blocked(message: str) -> VolumeNeeds:

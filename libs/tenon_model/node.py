@@ -1,11 +1,12 @@
 """Nodes that exist or are on their way, and the claims that ask for new ones."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tenon_model.labels import DO_NOT_DISRUPT, DO_NOT_REPAIR, Labels
+from tenon_model.pod import PodRules, PodShape
 from tenon_model.quantity import Resources
 from tenon_model.requirement import Expression, Requirements
 from tenon_model.taint import Taint
@@ -16,6 +17,38 @@ class Lifetime(Struct, frozen=True, gc=False):
 
     expire_after: float | None
     grace_period: float | None
+
+
+class ExpectedPod(Struct, frozen=True, gc=False):
+    """A pod that is on its way to a node without a plan of Tenon's. The node keeps room for it."""
+
+    pod: str
+    room: PodShape  # What it will take of the node, with no labels and no other rules.
+    why: str
+
+    @classmethod
+    def of(cls, pod: str, shape: PodShape, why: str) -> "ExpectedPod":
+        room = PodShape(
+            namespace="",
+            requests=shape.requests,
+            rules=PodRules(ports=shape.rules.ports),
+            attachments=shape.attachments,
+            node_bound=True,
+        )
+        return cls(pod, room.identified(), why)
+
+    @classmethod
+    def nominated(cls, pod: str, shape: PodShape) -> "ExpectedPod":
+        return cls.of(pod, shape, "kube-scheduler has nominated this node for it")
+
+
+class WaitingDaemon(Struct, frozen=True, gc=False):
+    """A DaemonSet's pod that kube-scheduler cannot put on its node, even by preemption."""
+
+    pod: str
+    daemon_set: str  # `namespace/name`.
+    requests: Resources
+    since: float
 
 
 class Node(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -41,6 +74,18 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     drifted: bool = False  # As its NodeClaim's status says.
     node_name: str = ""  # Under Kubernetes, once it has joined: its Node, which `name` may not be.
     lifetime: Lifetime | None = None  # As its NodeClaim says.
+    draining: bool = False  # Being deleted, or tainted as disrupted: its pods are about to leave.
+    expected: tuple[ExpectedPod, ...] = ()
+    waiting_daemons: tuple[WaitingDaemon, ...] = ()
+
+    def awaiting(self, pods: Iterable[ExpectedPod | WaitingDaemon]) -> "Node":
+        """With these pods expected or waiting as well."""
+        pods = sorted((*self.expected, *self.waiting_daemons, *pods), key=lambda each: each.pod)
+        return replace(
+            self,
+            expected=tuple(each for each in pods if isinstance(each, ExpectedPod)),
+            waiting_daemons=tuple(each for each in pods if isinstance(each, WaitingDaemon)),
+        )
 
     def protected_by(self, *annotations: Mapping[str, str]) -> "Node":
         """With each protection that any of these asks for."""

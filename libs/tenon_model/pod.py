@@ -113,6 +113,18 @@ class ContainerResources(Struct, frozen=True, gc=False, omit_defaults=True):
     limits: Resources = {}
 
 
+class Successor(Struct, frozen=True, gc=False):
+    """The fields of `PodShape` in which the pod that replaces an evicted one may differ from it."""
+
+    requests: Resources
+    rules: PodRules
+    attachments: dict[str, int]
+    obstacle: Obstacle | None
+    containers: tuple[ContainerResources, ...]
+    needs_scheduler: bool
+    id: str
+
+
 class PodShape(Struct, frozen=True, gc=False, omit_defaults=True):
     """An admitted pod without its name. Shapes are told apart by `id`, which `identified` sets."""
 
@@ -130,7 +142,20 @@ class PodShape(Struct, frozen=True, gc=False, omit_defaults=True):
     do_not_disrupt_seconds: float | None = None  # From its start. None is for ever.
     deletion_cost: int = 0
     grace_seconds: int = 30
+    successor: Successor | None = None  # Set if it was resized, or has ephemeral volumes.
     id: str = ""
+
+    @property
+    def once_moved(self) -> "PodShape":
+        """The shape that needs a place if this pod is evicted."""
+        if self.successor is None:
+            return self
+        changes = msgspec.structs.asdict(self.successor)
+        return msgspec.structs.replace(self, successor=None, **changes)
+
+    def succeeded_by(self, other: "PodShape") -> "PodShape":
+        successor = Successor(*(getattr(other, name) for name in Successor.__struct_fields__))
+        return msgspec.structs.replace(self, successor=successor).identified()
 
     def identified(self) -> "PodShape":
         """The same shape, with an `id` that is a digest of its content."""
@@ -162,6 +187,7 @@ class DaemonSet(Struct, frozen=True, gc=False):
 
     name: str  # `namespace/name`.
     shape: PodShape
+    template: PodShape | None = None  # Set if its real pods are larger, and `shape` follows them.
 
 
 class PodBudget(Struct, frozen=True, gc=False, omit_defaults=True):

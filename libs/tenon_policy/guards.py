@@ -34,7 +34,19 @@ def against_starting(
         return Blocker("NotOwned", "Tenon did not launch it")
     if not facts.is_ready:
         return Blocker("NotReady", "it is starting, not ready, or already being disrupted")
-    return _against_moving(facts, reason, budgets.objection, now)
+    blocker = _against_moving(facts, reason, budgets.objection, now)
+    return blocker or _against_arrivals(facts, reason)
+
+
+def _against_arrivals(facts: NodeFacts, reason: Reason) -> Blocker | None:
+    """A pod that is on its way to the node has no place in a move."""
+    for expected in facts.node.expected:
+        return Blocker("ReceivesPods", f"pod {expected.pod} is expected, as {expected.why}")
+    returning = (e.pod for e in facts.pods if e.terminating and e.owner.startswith("StatefulSet/"))
+    if TREATMENT[reason].is_consolidation and (pod := min(returning, default=None)):
+        message = f"pod {pod} is stopping, and its StatefulSet may make it again"
+        return Blocker("ReceivesPods", message)
+    return None
 
 
 def against_continuing(

@@ -6,7 +6,7 @@ Disruption proposes by these answers, the scheduler checks them again, and `expl
 from functools import cached_property
 
 from tenon_model.pod import RunningPod
-from tenon_policy import guards, timers
+from tenon_policy import guards, reserved, timers
 from tenon_policy.drift import ClassFacts, drift
 from tenon_policy.facts import Blocker, NodeFacts
 from tenon_policy.pdbs import PodBudgets
@@ -35,6 +35,7 @@ class Guards:
             guards.against_starting(facts, reason, self._pod_budgets, self._now)
             or self._pause()
             or timers.delay(self._history(entry), facts.pool, reason, self._now)
+            or self._reserved_wait(entry, reason)
         )
 
     def against_continuing(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
@@ -70,6 +71,18 @@ class Guards:
     @cached_property
     def _job_retries(self) -> dict[str, int]:
         return self._view.job_retries()
+
+    def _reserved_wait(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
+        if reason == "Empty" and reserved.is_reserved(entry.node) and self._has_pods_on_paid_nodes:
+            return reserved.kept_for_filling(self.consolidatable_at(entry), self._now)
+        return None
+
+    @cached_property
+    def _has_pods_on_paid_nodes(self) -> bool:
+        return any(
+            each.claimed_at and not reserved.is_reserved(each.node) and self._view.movable(name)
+            for name, each in self._view.plans.nodes.items()
+        )
 
     def _pause(self) -> Blocker | None:
         return timers.PAUSED if self._view.objects.paused else None

@@ -64,6 +64,7 @@ class Admission(Struct, frozen=True, gc=False, omit_defaults=True):
     terminating: bool = False
     ready: bool = True  # False while an API server has it on a node, and not Ready.
     started_at: float | None = None  # As an API server has it.
+    is_unmodelled: bool = False  # It has a feature by which only kube-scheduler can judge a node.
 
 
 class PodsAdmitted(Record, frozen=True):

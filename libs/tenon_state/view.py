@@ -85,9 +85,9 @@ class View:
                 yield entry, self.objects.shapes[admission.shape]
 
     def movable(self, *nodes: str) -> Counter[str]:
-        """The pods that need another place if the nodes go, by shape."""
+        """The pods that need another place if the nodes go, by the shape they will have then."""
         return Counter(
-            shape.id
+            shape.once_moved.id
             for node in nodes
             for entry, shape in self.residents(node)
             if not (shape.node_bound or entry.terminating)
@@ -97,6 +97,11 @@ class View:
         """How many more evictions each Job with pods can bear, by owner, if there is a limit."""
         known = {key: each.retries for key, each in self.objects.stored.get("Job", {}).items()}
         return job_retries_of((each.owner for each in self.objects.pods.values()), known)
+
+    def needs_scheduler(self, entry: PodEntry) -> bool:
+        """Whether Tenon must leave the pod's binding to its scheduler."""
+        shape, known = self.objects.shapes.get(entry.shape), self.objects.pods.get(entry.pod)
+        return shape is None or shape.needs_scheduler or bool(known and known.is_unmodelled)
 
     def must_close(self, entry: NodeEntry) -> bool:
         """Whether the node is being disrupted, taken back by the cloud, or unhealthy."""

@@ -52,13 +52,14 @@ class OwnerReference(Part, frozen=True):
 
 
 class Metadata(Part, frozen=True):
-    unread = "clusterName deletionGracePeriodSeconds finalizers generation managedFields selfLink"
+    unread = "clusterName deletionGracePeriodSeconds finalizers managedFields selfLink"
 
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: Int64 = 0
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
     labels: Labels = {}

@@ -4,7 +4,7 @@
 # ruff: noqa: RUF012
 
 from msgspec import field
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from tenon_manifests.objects.base import (
     ANYTHING,
@@ -21,6 +21,7 @@ from tenon_manifests.objects.base import (
     Resources,
     Time,
     Toleration,
+    status_of,
 )
 from tenon_manifests.objects.storage import ClaimTemplate, EbsSource
 from tenon_model.labels import Labels
@@ -28,6 +29,8 @@ from tenon_model.labels import Labels
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
+
+_KEPT_CONDITIONS = ("Ready", "PodScheduled", "PodResizePending")
 
 
 class Port(Part, frozen=True):
@@ -162,22 +165,86 @@ def _is_attached(volume: Volume) -> bool:
     )
 
 
+class PodCondition(Condition, frozen=True):
+    reason: str = ""
+
+
+class ContainerStatus(Part, frozen=True):
+    unread = ANYTHING
+
+    name: str = ""
+    resources: Resources = field(default_factory=Resources)
+    allocated_resources: Quantities = {}
+
+
 class PodStatus(Part, frozen=True):
     unread = ANYTHING
 
     phase: str = ""
     start_time: Time | None = None
-    conditions: tuple[Condition, ...] = ()  # Only `Ready` and `PodScheduled`.
+    conditions: tuple[PodCondition, ...] = ()  # Only those of `_KEPT_CONDITIONS`.
+    nominated_node_name: str = ""
+    resize: str = ""  # Before Kubernetes 1.33, in place of the condition `PodResizePending`.
+    # These two have only the containers that hold something other than their requests.
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
 
     def __post_init__(self) -> None:
         if self.conditions:
-            kept = [each for each in self.conditions if each.type in ("Ready", "PodScheduled")]
+            kept = [each for each in self.conditions if each.type in _KEPT_CONDITIONS]
             force_setattr(self, "conditions", tuple(kept))
+
+    @property
+    def why_unscheduled(self) -> str | None:
+        """The reason of the condition `PodScheduled`, if that is false."""
+        unmet = (e for e in self.conditions if e.type == "PodScheduled" and e.status == "False")
+        return next((each.reason for each in unmet), None)
+
+    @property
+    def is_unschedulable(self) -> bool:
+        """Whether its scheduler has looked for a node, and found none."""
+        return self.why_unscheduled == "Unschedulable"
+
+    @property
+    def is_resize_infeasible(self) -> bool:
+        return "Infeasible" in (self.resize, *(each.reason for each in self.conditions))
+
+
+def _resizing(
+    statuses: tuple[ContainerStatus, ...], containers: tuple[Container, ...]
+) -> tuple[ContainerStatus, ...]:
+    requests = {each.name: each.resources.requests for each in containers}
+    return tuple(
+        status
+        for status in statuses
+        if status.name in requests
+        and any(
+            held and held != requests[status.name]
+            for held in (status.resources.requests, status.allocated_resources)
+        )
+    )
 
 
 class Pod(Object, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
+
+    def __post_init__(self) -> None:
+        spec, status = self.spec, self.status
+        if status.container_statuses or status.init_container_statuses:
+            sidecars = tuple(e for e in spec.init_containers if e.restart_policy == "Always")
+            status = replace(
+                status,
+                container_statuses=_resizing(status.container_statuses, spec.containers),
+                init_container_statuses=_resizing(status.init_container_statuses, sidecars),
+            )
+            force_setattr(self, "status", status)
+
+    @property
+    def is_unjudged(self) -> bool:
+        """Whether kube-scheduler has yet to try a pending pod that is its own."""
+        is_own = self.spec.scheduler_name in ("", DEFAULT_SCHEDULER)
+        return is_own and status_of(self.status.conditions, "PodScheduled") is None
 
     @property
     def is_terminal(self) -> bool:

@@ -98,6 +98,13 @@ class StatefulSetSpec(ReplicaSetSpec, frozen=True):
 class StatefulSet(_Replicated, frozen=True):
     spec: StatefulSetSpec = StatefulSetSpec()
 
+    def wants(self, pod: str) -> bool:
+        """Whether it keeps a pod with this key, which it does not if the ordinal is too high."""
+        ordinal = pod.removeprefix(f"{self.key}-")
+        if not ordinal.isdecimal():
+            return self.wanted > 0
+        return int(ordinal) < self.spec.ordinals.start + self.wanted
+
 
 class ExitCodes(Part, frozen=True):
     unread = "containerName"

@@ -93,12 +93,11 @@ class Bindings:
 
     def will_bind(self, entry: PodEntry) -> bool:
         """Whether Tenon, and not kube-scheduler, still has to bind the pod."""
-        shape = self._view.objects.shapes.get(entry.shape)
         is_done = entry.revision in (
             self._bound.get(entry.pod),
             self._left_to_scheduler.get(entry.pod),
         )
-        return shape is not None and not shape.needs_scheduler and not is_done
+        return not (is_done or self._view.needs_scheduler(entry))
 
     def _open_to_binding(self, name: str) -> Node | None:
         node = self._inventory.node_of(name)

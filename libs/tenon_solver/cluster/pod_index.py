@@ -21,6 +21,7 @@ class PodIndex:
         self.anti_affinity: dict[AffinityTerm, ByRow] = {}  # The pods with each required term.
         self.ports: dict[HostPort, ByRow] = {}
         self.with_pod_preferences: dict[str, PodShape] = {}  # Preferences about other pods.
+        self.with_successors: dict[str, PodShape] = {}
         self._shapes: dict[str, PodShape] = {}
         self._places: dict[tuple[str, bool], ByRow] = {}  # By shape, and whether terminating.
         self._by_label: dict[Label, set[str]] = defaultdict(set)
@@ -32,6 +33,8 @@ class PodIndex:
             self._shapes[shape.id] = shape
             if any(each.nodes is None for each in shape.rules.preferences):
                 self.with_pod_preferences[shape.id] = shape
+            if shape.successor:
+                self.with_successors[shape.id] = shape
             for label in shape.labels.items():
                 self._by_label[label].add(shape.id)
         remains = _bump(self._places, (shape.id, terminating), row, count)
@@ -77,6 +80,7 @@ class PodIndex:
     def _forget(self, shape: PodShape) -> None:
         del self._shapes[shape.id]
         self.with_pod_preferences.pop(shape.id, None)
+        self.with_successors.pop(shape.id, None)
         for label in shape.labels.items():
             self._by_label[label].discard(shape.id)
             if not self._by_label[label]:

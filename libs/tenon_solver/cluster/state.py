@@ -22,6 +22,7 @@ from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.custom_labels import Variants
 from tenon_solver.offers.index import OfferIndex
 from tenon_solver.offers.needs import needs, supply
+from tenon_solver.offers.table import JOINING_LABELS
 
 _INDEXES_KEPT = 4
 _COLUMNS_KEPT = 64
@@ -272,7 +273,7 @@ class Cluster:
                 del self.pool_usage[pool]
 
     def _expect_daemons(self, state: NodeState) -> None:
-        """Keeps room on a node for the DaemonSet pods that have yet to arrive on it."""
+        """Keeps room on a node for the DaemonSet pods and expected pods that have yet to arrive."""
         node = state.node
         for shape in state.daemons:
             self.remove_pods(node.name, shape)
@@ -281,6 +282,7 @@ class Cluster:
             for daemon in (self.setup.daemon_sets if node.daemons_due else ())
             if daemon.name not in node.daemons_present and _OneNode(state).running(daemon.shape)
         ]
+        state.daemons += [each.room for each in node.expected]
         for shape in state.daemons:
             self.add_pods(node.name, shape)
 
@@ -292,9 +294,10 @@ class _OneNode(LabelIndex):
 
     def __init__(self, state: NodeState) -> None:
         self._state = state
+        self._labels = state.labels if state.node.initialized else state.labels | JOINING_LABELS
 
     def where(self, requirement: Requirement) -> BitSet:
-        return int(selects((requirement,), self._state.labels))
+        return int(selects((requirement,), self._labels))
 
     def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
         return int(not untolerated(self._state.node.taints, tolerations, soft=soft))

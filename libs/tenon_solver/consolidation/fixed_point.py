@@ -9,7 +9,7 @@ from tenon_model import labels
 from tenon_model.move import Landing, MoveOptions, MovePlan
 from tenon_model.node import NodeClaim
 from tenon_model.plan import Plan
-from tenon_model.pod import Obstacle
+from tenon_model.pod import Obstacle, RunningPod
 from tenon_model.prices import Prices
 from tenon_model.snapshot import Snapshot
 from tenon_policy.facts import NodeFacts
@@ -83,8 +83,11 @@ class _Run:
         self._running = {pod.pod: pod for pod in snapshot.running if not pod.terminating}
         self._pods: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         self._moved: dict[str, str] = {}
+        self._terminating: dict[str, list[RunningPod]] = defaultdict(list)
+        for pod in (each for each in snapshot.running if each.terminating):
+            self._terminating[pod.node].append(pod)
         for key, pod in sorted(self._running.items()):
-            self._pods[pod.node][pod.shape.id].append(key)
+            self._pods[pod.node][pod.shape.once_moved.id].append(key)
         shapes = {pod: group.shape for group in snapshot.pending for pod in group.pods}
         for each in first.placements:
             self._pods[each.node][shapes[each.pod].id].append(each.pod)
@@ -108,7 +111,7 @@ class _Run:
         """A replacement is taken to have started. Pods that are still pending protect nothing."""
         keys = (key for of_shape in self._pods[name].values() for key in of_shape)
         pods = [self._running[key] for key in keys if key in self._running]
-        facts = self._guards.facts(self._cluster.nodes[name].node, pods)
+        facts = self._guards.facts(self._cluster.nodes[name].node, pods + self._terminating[name])
         return facts._replace(is_ready=True) if name in self._claims else facts
 
     def _keep(self, obstacles: Mapping[str, Obstacle | None]) -> None:

@@ -108,7 +108,7 @@ def _empty_draft(
     gone = {name for move in outcome.moves for name in move.nodes}
     cluster = Cluster.of(replace(snapshot, nodes=[n for n in snapshot.nodes if n.name not in gone]))
     cluster.past_names = gone
-    groups = [PodGroup(pod.shape, [pod.pod]) for pod in snapshot.running if pod.pod in targets]
+    groups = [PodGroup(p.shape.once_moved, [p.pod]) for p in snapshot.running if p.pod in targets]
     groups += [
         PodGroup(g.shape, [pod for pod in g.pods if pod in targets]) for g in snapshot.pending
     ]

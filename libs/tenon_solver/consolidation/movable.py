@@ -10,7 +10,15 @@ from tenon_solver.cluster.state import Cluster, NodeState
 
 
 def movable(state: NodeState) -> list[tuple[PodShape, int]]:
-    """The pods that need another place if the node goes."""
+    """The pods that need another place if the node goes, in the shapes that they will have then."""
+    moved: dict[str, tuple[PodShape, int]] = {}
+    for shape, count in _leaving(state):
+        successor = shape.once_moved
+        moved[successor.id] = successor, count + moved.get(successor.id, (successor, 0))[1]
+    return list(moved.values())
+
+
+def _leaving(state: NodeState) -> list[tuple[PodShape, int]]:
     daemons = {shape.id for shape in state.daemons}
     return [
         (shape, count)
@@ -26,7 +34,7 @@ def vacate(cluster: Cluster, nodes: Iterable[str], *, counted: bool = True) -> N
     """
     for name in nodes:
         state = cluster.nodes[name]
-        for shape, count in movable(state):
+        for shape, count in _leaving(state):
             cluster.remove_pods(name, shape, count)
         cluster.put_node(replace(state.node, closed=True), counted=counted)
 

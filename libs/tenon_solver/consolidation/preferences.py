@@ -1,17 +1,19 @@
 """Which preferences of running pods are met, so that a move never gives one up."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
+from functools import cache, reduce
+from operator import and_, or_
 
 from tenon_model.labels import HOSTNAME
-from tenon_model.pod import PodSet, PodShape, Preference
+from tenon_model.pod import NodeChoice, PodSet, PodShape, Preference, Spread
 from tenon_model.requirement import selects
 from tenon_model.selectors import SelectorIndex, picks
 from tenon_model.taint import PREFER_NO_SCHEDULE, untolerated
 from tenon_solver.cluster.state import Cluster, NodeState
 
 MetPreferences = Counter[tuple[str, int]]
-"""For a shape's id and the index of one of its preferences, the pods for which that is met."""
+"""How many pods have a preference met, by their shape's id once moved and its index there."""
 
 _SOFT_TAINTS = -1
 
@@ -22,6 +24,8 @@ def concerned(cluster: Cluster, moved: Collection[PodShape], *, stated: bool) ->
     effects |= {taint.effect for pool in cluster.setup.pools for taint in pool.taints}
     soft_taints = PREFER_NO_SCHEDULE in effects
     found = {each.id: each for each in moved if soft_taints or (stated and each.rules.preferences)}
+    succeeded = cluster.pod_index.with_successors.values()
+    found |= {each.id: each for each in succeeded if each.once_moved.id in found}
     index: SelectorIndex[str] = SelectorIndex()
     for shape in cluster.pod_index.with_pod_preferences.values() if stated else ():
         for each in shape.rules.preferences:
@@ -34,10 +38,25 @@ def concerned(cluster: Cluster, moved: Collection[PodShape], *, stated: bool) ->
 
 
 def met_preferences(
-    cluster: Cluster, shapes: Iterable[PodShape], *, stated: bool
+    cluster: Cluster, shapes: Iterable[PodShape], *, stated: bool, leaving: Iterable[str] = ()
 ) -> MetPreferences:
-    """Without `stated`, only `PreferNoSchedule` taints are looked at."""
+    """Without `stated`, only `PreferNoSchedule` taints are looked at.
+
+    `leaving` are the nodes of the move that is being judged. Their domains still count in a spread,
+    or a move could meet the spread by removing every domain but one.
+    """
     met: MetPreferences = Counter()
+    counting = cluster.present & ~cluster.closed
+    counting |= sum(1 << cluster.nodes[name].row for name in set(leaving))
+
+    @cache
+    def domains(spread: Spread, choices: tuple[NodeChoice, ...]) -> list[str]:
+        eligible = counting
+        for choice in choices if spread.honors_node_affinity else ():
+            terms = (reduce(and_, map(cluster.where, term), cluster.present) for term in choice)
+            eligible &= reduce(or_, terms, 0)
+        return [value for value, nodes in cluster.values(spread.key).items() if nodes & eligible]
+
     counts: dict[tuple[PodSet, str], Counter[str | None]] = {}
 
     def by_domain(wanted: PodSet, key: str) -> Counter[str | None]:
@@ -55,9 +74,10 @@ def met_preferences(
         if rule is None:
             return selects(preference.nodes, state.labels)
         per_domain, domain = by_domain(rule.pods, rule.key), state.labels.get(rule.key)
-        if preference.spread:
-            least = min(_open_counts(cluster, rule.key, per_domain), default=0)
-            return domain is not None and per_domain[domain] - least <= preference.spread.max_skew
+        if spread := preference.spread:
+            known = () if spread.key == HOSTNAME else domains(spread, shape.rules.node_choices)
+            least = min((per_domain[each] for each in known), default=0)
+            return domain is not None and per_domain[domain] - least <= spread.max_skew
         others = per_domain[domain] - picks(rule.pods, shape, cluster.setup.namespaces)
         return (domain is not None and others > 0) == (preference.affinity is not None)
 
@@ -65,16 +85,8 @@ def met_preferences(
     for shape, row, count in places:
         state = cluster.state_at(row)
         if not untolerated(state.node.taints, shape.rules.tolerations, soft=True):
-            met[shape.id, _SOFT_TAINTS] += count
+            met[shape.once_moved.id, _SOFT_TAINTS] += count
         for index, preference in enumerate(shape.rules.preferences if stated else ()):
             if is_met(preference, state, shape):
-                met[shape.id, index] += count
+                met[shape.once_moved.id, index] += count
     return met
-
-
-def _open_counts(cluster: Cluster, key: str, per_domain: Counter[str | None]) -> Iterator[int]:
-    if key == HOSTNAME:
-        return iter([0])
-    return (
-        per_domain[value] for value, nodes in cluster.values(key).items() if nodes & ~cluster.closed
-    )

@@ -9,6 +9,7 @@ from tenon_model import labels
 from tenon_model.move import Findings, MoveOptions, MovePlan
 from tenon_model.pod import Obstacle
 from tenon_policy.reasons import Reason
+from tenon_policy.reserved import is_reserved
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
 from tenon_solver.consolidation.movable import movable
@@ -92,7 +93,17 @@ class MoveSearch:
     def best(
         self, nodes: Sequence[str], allowed: Mapping[str, int] | None, work: int
     ) -> MovePlan | None:
+        """An empty reserved node is paid for already, so it goes only once no pod moves to it."""
         self.work = work
+        states = self._cluster.nodes
+        paid = [name for name in nodes if not is_reserved(states[name].node)]
+        return (
+            self._empty(paid, allowed)
+            or self._underutilized(nodes, allowed)
+            or self._empty(nodes, allowed)
+        )
+
+    def _empty(self, nodes: Sequence[str], allowed: Mapping[str, int] | None) -> MovePlan | None:
         nodes_by_name, prices = self._cluster.nodes, self._trials.prices
         empty = [name for name in nodes if not movable(nodes_by_name[name])]
         empty.sort(key=lambda name: -(prices.of(nodes_by_name[name].node) or 0))
@@ -101,6 +112,12 @@ class MoveSearch:
             move = self._trials.cheaper(group)
             assert isinstance(move, MovePlan)
             return move
+        return None
+
+    def _underutilized(
+        self, nodes: Sequence[str], allowed: Mapping[str, int] | None
+    ) -> MovePlan | None:
+        nodes_by_name, prices = self._cluster.nodes, self._trials.prices
         nodes = [name for name in nodes if movable(nodes_by_name[name]) and self._has_a_price(name)]
         if not nodes:
             return None

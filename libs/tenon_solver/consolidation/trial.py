@@ -72,7 +72,7 @@ class Trials:
                         lost = {
                             key
                             for key, _ in before
-                            - met_preferences(self.cluster, shapes, stated=stated)
+                            - met_preferences(self.cluster, shapes, stated=stated, leaving=nodes)
                         }
                     if not lost:
                         return move

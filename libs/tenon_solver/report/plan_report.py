@@ -26,6 +26,7 @@ from tenon_model.report import (
 )
 from tenon_model.snapshot import Snapshot
 from tenon_solver.cluster.state import Cluster
+from tenon_solver.consolidation.draining import with_room_for_draining
 from tenon_solver.consolidation.fixed_point import Settlement, settle
 from tenon_solver.solve import solve
 
@@ -47,6 +48,7 @@ def plan_report(
     `options`, and not with `consolidate.solve`.
     """
     started = time.perf_counter()
+    snapshot = with_room_for_draining(snapshot, options)
     settlement = consolidate and settle(snapshot, replace(consolidate, solve=options), now)
     plan = settlement.plan if settlement else solve(Cluster.of(snapshot), snapshot.pending, options)
     seconds = time.perf_counter() - started

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from tenon_intake.admission import external_nodes
+from tenon_intake.admission.daemons import DaemonSizes
 from tenon_intake.admission.pods import PodAdmitter
 from tenon_intake.admission.replicas import WorkloadController, reconcile_order
 from tenon_intake.admission.staging import StagedObjects, body_of, digest, manifest_of
@@ -45,6 +46,7 @@ class Admitter:
         self._control = AdmissionControl(map(manifest_of, existing))
         self._pods = PodAdmitter(staged, self._control)
         self._replicas = WorkloadController(staged, self._control)
+        self.daemons = DaemonSizes(staged)
         self._mounting: dict[str, set[tuple[str, str]]] = {}  # Kinds and keys, by namespace.
         for of_kind in stored.values():
             for each in of_kind.values():
@@ -70,6 +72,8 @@ class Admitter:
         if names := {each.key for each in changes if each.kind in external_nodes.KINDS}:
             external_nodes.rejoin(self._staged, names)
         owners.discard("")
+        for name in sorted(each for each in owners if each.startswith("DaemonSet/")):
+            self.daemons.update(name.removeprefix("DaemonSet/"))
         for workload in self._workloads(owners) if owners else ():
             checkpoint()
             try:
@@ -114,6 +118,8 @@ class Admitter:
         self._staged.store(stored)
         self._control.put(manifest)
         self._control_changed(manifest.kind, manifest.key)
+        if isinstance(manifest, workloads.DaemonSet):
+            self.daemons.update(manifest.key)
         return set()
 
     def _to_stored(self, manifest: Manifest) -> Stored:

@@ -8,7 +8,7 @@ from tenon_intake.admission.staging import StagedObjects, body_of, digest, manif
 from tenon_manifests import input_limits
 from tenon_manifests.admission import AdmissionControl
 from tenon_manifests.errors import Refused
-from tenon_manifests.expansion import owner_name
+from tenon_manifests.expansion import is_replica, owner_name
 from tenon_manifests.job_retries import retries_left
 from tenon_manifests.objects.base import Metadata
 from tenon_manifests.objects.pods import Pod
@@ -90,7 +90,9 @@ class WorkloadController:
         """Returns the workload's live pods, with the highest index last."""
         pods = self._staged.objects.pods
         live = (
-            pod for pod in self._staged.members(owner_name(workload)) if not pods[pod].terminating
+            pod
+            for pod in self._staged.members(owner_name(workload))
+            if not pods[pod].terminating or is_replica(workload, pod, is_terminating=True)
         )
         return sorted(live, key=_by_index)
 

@@ -1,37 +1,36 @@
 """Copies the objects that the API server's watches report into the `objects` slice."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from time import time
 
 from msgspec.structs import replace
 
 from tenon_intake.admission.admitting import Admitter
-from tenon_intake.admission.staging import StagedObjects, body_of
+from tenon_intake.admission.staging import StagedObjects, body_of, digest
 from tenon_intake.kubernetes.nodes import NodeCopier
+from tenon_intake.kubernetes.pods import PodCopier
 from tenon_kube.manifests import Seen
 from tenon_manifests.admission import AdmissionControl
-from tenon_manifests.expansion import running_pod
 from tenon_manifests.job_retries import retries_left
-from tenon_manifests.objects.base import status_of
 from tenon_manifests.objects.karpenter import EC2NodeClass, NodePool
-from tenon_manifests.objects.pods import DEFAULT_SCHEDULER, Pod
-from tenon_manifests.objects.workloads import Job
+from tenon_manifests.objects.workloads import Job, ReplicaSet, Workload
 from tenon_manifests.pools import is_managed_elsewhere
 from tenon_manifests.reader import Deletion
 from tenon_model.node_class import NodeClass
 from tenon_model.plan import Event
-from tenon_state.objects import Admission, Deleted, Stored
+from tenon_state.objects import Deleted, Stored
 from tenon_state.slice import Noticed
+
+_WORKLOAD_KINDS = ("ReplicaSet", "StatefulSet", "Job")
 
 KINDS = (
     *("Namespace", "LimitRange", "PriorityClass", "RuntimeClass", "PodDisruptionBudget"),
-    *("StorageClass", "PersistentVolume", "PersistentVolumeClaim", "DaemonSet", "Job"),
+    *("StorageClass", "PersistentVolume", "PersistentVolumeClaim", "DaemonSet", *_WORKLOAD_KINDS),
     *("EC2NodeClass", "NodeOverlay", "NodePool", "CSINode", "NodeClaim", "Node", "Pod"),
 )
 """What is watched, ordered so that each kind comes before those that it affects."""
 
-OPTIONAL_KINDS = frozenset({"Job"})
+OPTIONAL_KINDS = frozenset(_WORKLOAD_KINDS)
 """The kinds that Tenon does without if its role may not read them."""
 
 _NODE_KINDS = ("NodeClaim", "Node")
@@ -53,13 +52,13 @@ class ObjectCopier:
         self._admitter = Admitter(staged)
         self._control = AdmissionControl()
         self._nodes = NodeCopier(staged, live)
+        self._pods = PodCopier(staged, live, self._control, self._nodes, self._admitter.daemons)
         # Whatever the log has is checked once, so that what was deleted meanwhile is dropped.
         self._due: dict[str, dict[str, None]] = {kind: {} for kind in KINDS}
         for kind, stored in staged.objects.stored.items():
             self._due.setdefault(kind, {}).update(dict.fromkeys(stored))
-        self._due["Pod"].update(dict.fromkeys(staged.objects.pods))
-        self._mounting: dict[str, set[str]] = defaultdict(set)  # Pods with volumes, by namespace.
-        self.unjudged: set[str] = set()  # Pods that kube-scheduler has yet to try.
+        self._copy_again(staged.objects.pods)
+        self.unjudged = self._pods.unjudged
         self.deleting = self._nodes.deleting
 
     def __bool__(self) -> bool:
@@ -81,22 +80,34 @@ class ObjectCopier:
                 del due[key]
                 seen = self._live.get(kind, {}).get(key)
                 if kind == "Pod":
-                    self._copy_pod(key, seen)
-                elif kind == "Job":
-                    self._copy_job(key, seen)
+                    self._copy_again(self._pods.copy(key))
+                elif kind in _WORKLOAD_KINDS:
+                    self._copy_workload(kind, key, seen)
                 elif kind in _NODE_KINDS:
-                    self._due["Pod"].update(dict.fromkeys(self._nodes.copy(kind, key)))
+                    self._copy_again(self._nodes.copy(kind, key))
                 else:
                     self._copy_other(kind, key, seen)
+        # A node hears of an expected pod in the very commit in which the pod leaves it.
+        self._pods.finish()
+        for kind, key in self._nodes.take_expecting():
+            self._copy_again(self._nodes.copy(kind, key))
 
-    def _copy_job(self, key: str, seen: Seen | None) -> None:
-        """Stores a Job for its retries alone. Its pods come from the API server."""
-        job = seen.manifest if seen and not seen.refusal else None
-        if isinstance(job, Job) and not job.is_finished:
-            labels = job.metadata.labels
-            self._staged.store(Stored("Job", key, body_of(job), labels, retries=retries_left(job)))
-        elif self._staged.objects.get("Job", key):
-            self._staged.add(Deleted("Job", key))
+    def _copy_again(self, pods: Iterable[str]) -> None:
+        self._due["Pod"].update(dict.fromkeys(pods))
+
+    def _copy_workload(self, kind: str, key: str, seen: Seen | None) -> None:
+        """Stores a workload for its template and retries. Its pods come from the API server."""
+        staged, workload = self._staged, seen.manifest if seen and not seen.refusal else None
+        before, template = staged.objects.get(kind, key), ""
+        if isinstance(workload, Workload) and not _is_spent(workload):
+            template = digest(workload.spec.template)
+            stored = Stored(kind, key, body_of(workload), workload.metadata.labels, template)
+            retries = retries_left(workload) if isinstance(workload, Job) else None
+            staged.store(replace(stored, retries=retries))
+        elif before:
+            staged.add(Deleted(kind, key))
+        if template != (before.template if before else ""):
+            self._copy_again(sorted(staged.members(f"{kind}/{key}")))
 
     def _copy_other(self, kind: str, key: str, seen: Seen | None) -> None:
         if kind == "CSINode":  # It matters only through its Node.
@@ -113,9 +124,7 @@ class ObjectCopier:
             for rejection in self._admitter.apply([seen.manifest])[1]:
                 self._refuse(seen, rejection.message)
         if kind in AdmissionControl.VOLUME_KINDS:
-            namespace = key.rpartition("/")[0]
-            for each in [namespace] if namespace else self._mounting:
-                self._due["Pod"].update(dict.fromkeys(self._mounting.get(each, ())))
+            self._copy_again(self._pods.mounting(key.rpartition("/")[0]))
 
     def _refuse(self, seen: Seen, refusal: str) -> None:
         """Stores an object as rejected, so that an unreadable pool is not taken to be deleted."""
@@ -127,38 +136,12 @@ class ObjectCopier:
         if before is None or before.refusal != refusal:
             self._staged.add(Noticed(Event(obj.kind, obj.key, "Rejected", refusal), time()))
 
-    def _copy_pod(self, key: str, seen: Seen | None) -> None:
-        staged, namespace = self._staged, key.partition("/")[0]
-        before, pod = staged.objects.pods.get(key), seen.manifest if seen else None
-        self.unjudged.discard(key)
-        if seen is None or not isinstance(pod, Pod):
-            self._mounting.get(namespace, set()).discard(key)
-            if staged.objects.get("Pod", key):
-                staged.add(Deleted("Pod", key))
-            staged.remove([key] if before else [])
-            return
-        staged.store(Stored("Pod", key, body_of(pod), pod.metadata.labels))
-        if pod.spec.volumes:
-            self._mounting[namespace].add(key)
-        node = self._nodes.names.get(pod.spec.node_name, "")
-        is_known = before is not None and before.uid == pod.metadata.uid
-        if not (node or (pod.is_pending and (is_known or self._is_unschedulable(pod, seen)))):
-            staged.remove([key] if before else [])
-            return
-        shape = self._control.shape(pod)
-        after = Admission(pod.metadata.uid, shape.id, pod.owner, node, pod.is_deleting)
-        if node:
-            running = running_pod(pod, shape)
-            after = replace(after, ready=running.ready, started_at=running.started_at)
-        if after != before:
-            staged.admit([key], shape, after)
 
-    def _is_unschedulable(self, pod: Pod, seen: Seen) -> bool:
-        """Whether the pod's scheduler has found no node for it, not even by preempting others."""
-        scheduled = status_of(pod.status.conditions, "PodScheduled")
-        if scheduled is None and pod.spec.scheduler_name in ("", DEFAULT_SCHEDULER):
-            self.unjudged.add(pod.key)
-        return scheduled == "False" and not seen.is_nominated
+def _is_spent(workload: Workload) -> bool:
+    """Whether it is a finished Job or a Deployment's old revision, of which there are many."""
+    if isinstance(workload, Job):
+        return workload.is_finished
+    return isinstance(workload, ReplicaSet) and not workload.wanted
 
 
 def _why_managed_elsewhere(seen: Seen) -> str:

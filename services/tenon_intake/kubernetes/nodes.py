@@ -19,7 +19,7 @@ from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.objects.storage import CSINode
 from tenon_model import labels
-from tenon_model.node import Node
+from tenon_model.node import ExpectedPod, Node, WaitingDaemon
 from tenon_state.objects import Deleted, Stored
 
 T = TypeVar("T")
@@ -35,6 +35,31 @@ class NodeCopier:
         self.deleting: set[str] = set()  # Claims that are being deleted, or whose Nodes are.
         self._pairing = NodePairing()
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
+        self._awaited: dict[str, dict[str, ExpectedPod | WaitingDaemon]] = {}  # By Node and pod.
+        self._awaiting: dict[str, str] = {}  # The Node that awaits each of those pods.
+        self._expecting: set[str] = set()  # The Nodes for which that has changed.
+
+    def node_name(self, name: str) -> str:
+        """The name of the Node that Tenon knows by this name."""
+        claim = self._get(NodeClaim, name)
+        return self._pairing.node_for(claim.status.provider_id) if claim else name
+
+    def expect(self, pod: str, node_name: str, awaited: ExpectedPod | WaitingDaemon | None) -> None:
+        """Notes that an unbound pod is meant for a Node, or with None that it no longer is."""
+        if earlier := self._awaiting.pop(pod, None):
+            self._expecting.add(earlier)
+            del self._awaited[earlier][pod]
+            if not self._awaited[earlier]:
+                del self._awaited[earlier]
+        if awaited and node_name:
+            self._expecting.add(node_name)
+            self._awaiting[pod] = node_name
+            self._awaited.setdefault(node_name, {})[pod] = awaited
+
+    def take_expecting(self) -> list[tuple[str, str]]:
+        """The kind and key of each object that must be copied again after calls to `expect`."""
+        names, self._expecting = sorted(self._expecting), set()
+        return [each for name in names for each in self._both(self._get(cluster.Node, name))]
 
     def affected(self, old: Manifest | None, new: Manifest | None) -> Iterator[tuple[str, str]]:
         """Notes a change, and yields the kind and key of each object that must be copied again."""
@@ -108,6 +133,8 @@ class NodeCopier:
     def _joined(self, node: cluster.Node, claim: NodeClaim | None) -> Node:
         pool = self._staged.objects.pool(node.metadata.labels.get(labels.POOL))
         model = node_of(node, claim, pool, self._get(CSINode, node.key))
+        if awaited := self._awaited.get(node.key):
+            model = model.awaiting(awaited.values())
         owners = (each.owner for each in self._pods_on.get(node.key, {}).values())
         daemons = {each.partition("/")[2] for each in owners if each.startswith("DaemonSet/")}
         return replace(

@@ -28,7 +28,7 @@ class PlanInputs(Struct):
     nodes: list[Node]
     shapes: dict[str, PodShape]
     placed: list[tuple[str, str, str, str, bool]]  # Pod, shape, node, owner, terminating.
-    job_retries: dict[str, int]
+    has_controllers: bool
 
 
 def plan_inputs(
@@ -40,8 +40,6 @@ def plan_inputs(
 ) -> PlanInputs:
     objects, plans = view.objects, view.plans
     stored = (each for of_kind in objects.stored.values() for each in of_kind.values())
-    if view.capabilities.owns_objects:  # A stored Job would be given pods beside its real ones.
-        stored = (each for each in stored if each.kind != "Job")
     # Under Kubernetes every node and every pod is a stored object.
     nodes, pods_on = ({}, {}) if view.capabilities.owns_objects else (plans.nodes, plans.pods_on)
     return PlanInputs(
@@ -60,5 +58,5 @@ def plan_inputs(
             for pod, entry in on_node.items()
             if (admission := objects.pods.get(pod)) and admission.uid == entry.uid
         ],
-        view.job_retries(),
+        view.capabilities.owns_objects,
     )

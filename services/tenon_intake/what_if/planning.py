@@ -11,7 +11,7 @@ from tenon_intake.admission.user_data import HIDDEN
 from tenon_intake.what_if.inputs import PlanInputs
 from tenon_manifests.errors import InputError, TooLarge
 from tenon_manifests.kinds import Manifest
-from tenon_manifests.load import load_bytes, load_paths
+from tenon_manifests.load import load_bytes, load_sources
 from tenon_model.catalog import Catalog, Offering, instances_left
 from tenon_model.node_class import NodeClass
 from tenon_model.pod import RunningPod
@@ -34,7 +34,12 @@ class WhatIfPlanner:
         ]
         try:
             loaded = load_bytes(
-                inputs.body, "body", over=stored, nodes=inputs.nodes, running=running
+                inputs.body,
+                "body",
+                over=stored,
+                nodes=inputs.nodes,
+                running=running,
+                has_controllers=inputs.has_controllers,
             )
             snapshot = loaded.snapshot(partial(_catalog, inputs))
         except InputError as error:
@@ -51,9 +56,9 @@ class WhatIfPlanner:
 
     def shadow(self, inputs: PlanInputs) -> ShadowReport:
         """Reports what Tenon would launch and disrupt in the stored cluster."""
-        loaded = load_paths((), over=map(msgspec.json.Decoder(Manifest).decode, inputs.stored))
+        stored = map(msgspec.json.Decoder(Manifest).decode, inputs.stored)
+        loaded = load_sources((), over=stored, has_controllers=True)
         snapshot = loaded.snapshot(partial(_catalog, inputs))
-        snapshot = replace(snapshot, job_retries=inputs.job_retries)
         if loaded.uses_default_pool:  # A real cluster has only the pools that it has.
             snapshot = replace(snapshot, setup=replace(snapshot.setup, pools=()))
         moves = inputs.settings.move_options(inputs.options)

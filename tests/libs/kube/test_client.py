@@ -107,6 +107,16 @@ async def test_a_kind_with_no_crd_is_empty():
     assert not watch.is_installed
 
 
+@pytest.mark.parametrize("is_optional", [True, False])
+async def test_only_an_optional_kind_may_be_forbidden(is_optional):
+    async with client_of(scripted(page([named("a")]), refusal(403))[0]) as client:
+        watch, changes = watching(client)
+        watch.is_optional = is_optional
+        async with running(watch.run()):
+            await until(lambda: watch.trouble == "no" or len(changes) == 2)
+    assert (bool(watch.trouble), bool(watch.objects)) == (not is_optional, not is_optional)
+
+
 async def test_a_server_that_denies_a_crd_for_a_moment_deletes_nothing():
     pools = [named("default")]
     handle, queries = scripted(page(pools), refusal(404), refusal(404), page(pools))

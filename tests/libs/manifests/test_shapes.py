@@ -17,7 +17,6 @@ from tests.support.builders import (
     a_term,
     a_workload,
     an_object,
-    load,
     node_affinity,
     owned_by,
     shape,
@@ -202,11 +201,11 @@ def test_each_pod_of_a_stateful_set_follows_its_own_claim():
     }
 
 
-def test_a_claim_for_one_pod_that_several_use_is_reported():
+def test_a_claim_for_one_pod_is_given_to_only_one():
     claim = a_claim(accessModes=["ReadWriteOncePod"])
-    assert load(claim, a_workload(pod={"volumes": MOUNT})).events == []
-    (event,) = load(claim, a_workload(replicas=2, pod={"volumes": MOUNT})).events
-    assert (event.reason, event.name) == ("Unsupported", "default/data")
+    first, rest = snapshot(claim, a_workload(replicas=3, pod={"volumes": MOUNT})).pending
+    assert (len(first.pods), first.shape.obstacle) == (1, None)
+    assert (len(rest.pods), rest.shape.obstacle.reason) == (2, "VolumeInUse")
 
 
 def test_pods_that_are_alike_are_one_group_and_equal_rules_are_one_object():

@@ -110,7 +110,7 @@ def random_cluster(rng):
             ready=chance(0.6),
             protected=rng.choice(["true", "10m", "1h"]) if chance(0.15) else None,
             stopping=chance(0.1),
-            kind=rng.choices(["ReplicaSet", "Job", "DaemonSet"], [6, 3, 1])[0],
+            kind=rng.choices(["ReplicaSet", "Job", "StatefulSet", "DaemonSet"], [3, 3, 3, 1])[0],
         )
         for index in range(rng.randrange(5))
     ]
@@ -175,7 +175,7 @@ def test_a_preview_and_the_running_system_give_the_same_verdict():
     assert verdicts.keys() == {
         *("Empty", "Underutilized", "Drifted"),
         *("DoNotDisrupt", "PodDisruptionBudget", "ConsolidationDisabled", "NotEmpty"),
-        "JobWouldFail",
+        *("JobWouldFail", "ReceivesPods"),
     }
 
 

@@ -19,7 +19,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, namespaces, limitranges, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
-  - { apiGroups: [apps], resources: [daemonsets], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
