@@ -130,7 +130,11 @@ class InputPods:
         if is_running:
             self._running.append(running_pod(pod, shape))
         elif not pod.is_pending:
-            self.awaited[node_awaited_by(pod)].append(waiting_daemon(pod, shape))
+            node, daemon = node_awaited_by(pod), waiting_daemon(pod, shape)
+            self.awaited[node].append(daemon)
+            self.events.append(
+                Event("Pod", key, "DaemonPodPending", daemon.describe(excerpt(node)))
+            )
         elif self._needs_a_plan(pod, shape, is_admitted):
             self._add_pending(pod, shape, (key,))
         if pod.spec.volumes:

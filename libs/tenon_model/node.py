@@ -50,6 +50,9 @@ class WaitingDaemon(Struct, frozen=True, gc=False):
     requests: Resources
     since: float
 
+    def describe(self, node: str) -> str:
+        return f"kube-scheduler cannot put this pod of DaemonSet {self.daemon_set} on {node}"
+
 
 class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     """A node as it is, or as it will be once started: without its startup taints."""

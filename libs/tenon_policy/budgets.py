@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cronsim import CronSim
 
 from tenon_model.pool import NodeBudget, NodePool
-from tenon_policy.reasons import Reason
+from tenon_policy.reasons import TREATMENT, Reason
 
 
 class NodeTally(NamedTuple):
@@ -23,6 +23,7 @@ def allowed_disruptions(pool: NodePool, nodes: NodeTally, reason: Reason, now: f
 
 def budget_limit(pool: NodePool, nodes: NodeTally, reason: Reason, now: float) -> int:
     """The strictest of the budgets that apply now."""
+    reason = TREATMENT[reason].budgeted_as or reason
     limits = [
         _limit(budget, nodes.total)
         for budget in pool.budgets

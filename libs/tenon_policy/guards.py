@@ -7,6 +7,7 @@ from collections.abc import Callable
 from tenon_model import labels
 from tenon_model.messages import timestamp
 from tenon_model.pod import RunningPod
+from tenon_policy.daemons import crowded_out
 from tenon_policy.facts import Blocker, NodeFacts
 from tenon_policy.pdbs import PodBudgets
 from tenon_policy.reasons import TREATMENT, Reason
@@ -17,6 +18,8 @@ _Objection = Callable[[RunningPod], str | None]  # Why a pod's PDBs refuse its e
 def voluntary_reasons(facts: NodeFacts) -> dict[Reason, str]:
     """Why the node might be disrupted, each with a message. Each reason is guarded separately."""
     reasons: dict[Reason, str] = {"Drifted": facts.drift} if facts.drift else {}
+    if daemon := crowded_out(facts):
+        reasons["DaemonDoesNotFit"] = f"pod {daemon.pod} of a DaemonSet has no room on it"
     reasons["Underutilized" if any(map(needs_another_node, facts.pods)) else "Empty"] = ""
     return reasons
 
@@ -81,7 +84,7 @@ def _against_moving(
     if treatment.outwaits_pods and facts.lifetime.grace_period is not None:
         return None
     blocker = _first_blocked_pod(facts, objection, now)
-    return blocker or (_against_failing_a_job(facts) if treatment.is_consolidation else None)
+    return blocker or (_against_failing_a_job(facts) if treatment.spares_jobs else None)
 
 
 def _against_failing_a_job(facts: NodeFacts) -> Blocker | None:

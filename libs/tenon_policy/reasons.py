@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 Reason = Literal[
     "Empty",
     "Drifted",
+    "DaemonDoesNotFit",
     "Underutilized",
     "Interrupted",
     "Unhealthy",
@@ -34,14 +35,21 @@ class Treatment(NamedTuple):
     """On a node with a `terminationGracePeriod`, it starts despite PodDisruptionBudgets and pods'
     `do-not-disrupt`, and the drain waits for such pods until the period runs out."""
 
+    spares_jobs: bool = False
+    """It does not start if its evictions could fail a Job."""
+
     is_urgent: bool = False
     """Its nodes are drained at once, without waiting for their replacements."""
+
+    budgeted_as: Reason | None = None
+    """Whose budgets apply to it, as a NodePool's budgets can name only Karpenter's reasons."""
 
 
 TREATMENT: dict[Reason, Treatment] = {
     "Empty": Treatment(is_voluntary=True, is_consolidation=True),
     "Drifted": Treatment(is_voluntary=True, outwaits_pods=True),
-    "Underutilized": Treatment(is_voluntary=True, is_consolidation=True),
+    "DaemonDoesNotFit": Treatment(is_voluntary=True, spares_jobs=True, budgeted_as="Drifted"),
+    "Underutilized": Treatment(is_voluntary=True, is_consolidation=True, spares_jobs=True),
     "Interrupted": Treatment(is_urgent=True),
     "Unhealthy": Treatment(is_urgent=True),
     "Drained": Treatment(),

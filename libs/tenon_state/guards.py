@@ -6,7 +6,7 @@ Disruption proposes by these answers, the scheduler checks them again, and `expl
 from functools import cached_property
 
 from tenon_model.pod import RunningPod
-from tenon_policy import guards, reserved, timers
+from tenon_policy import daemons, guards, reserved, timers
 from tenon_policy.drift import ClassFacts, drift
 from tenon_policy.facts import Blocker, NodeFacts
 from tenon_policy.pdbs import PodBudgets
@@ -36,6 +36,7 @@ class Guards:
             or self._pause()
             or timers.delay(self._history(entry), facts.pool, reason, self._now)
             or self._reserved_wait(entry, reason)
+            or self._daemon_wait(entry, reason)
         )
 
     def against_continuing(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
@@ -71,6 +72,15 @@ class Guards:
     @cached_property
     def _job_retries(self) -> dict[str, int]:
         return self._view.job_retries()
+
+    def _daemon_wait(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
+        daemon = daemons.crowded_out(self._facts(entry)) if reason == "DaemonDoesNotFit" else None
+        if daemon is None:
+            return None
+        purpose = entry.bought_for
+        is_repeat = purpose is not None and (purpose.reason == reason or purpose.is_overflow)
+        moved_to_at = entry.time if is_repeat else None
+        return daemons.delay(daemon, self._changed_at(entry), moved_to_at, self._now)
 
     def _reserved_wait(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
         if reason == "Empty" and reserved.is_reserved(entry.node) and self._has_pods_on_paid_nodes:

@@ -18,14 +18,18 @@ from tenon_manifests.objects.pods import Pod
 from tenon_manifests.objects.workloads import StatefulSet, Workload
 from tenon_manifests.volumes import kept_from_claim
 from tenon_model.node import ExpectedPod, WaitingDaemon
+from tenon_model.plan import Event
 from tenon_model.pod import PodShape
 from tenon_state.objects import Admission, Deleted, Stored
+from tenon_state.slice import Noticed
 
 RETURN_SECONDS = 300.0
 """How long a node waits for a StatefulSet to make its pod again. Lower ordinals may go first."""
 
 BLIND_RETURN_SECONDS = 30.0
 """The same if Tenon cannot read the StatefulSet, which may have been scaled down or deleted."""
+
+_REPORT_AFTER_SECONDS = 60.0
 
 
 class _Departure(NamedTuple):
@@ -59,6 +63,7 @@ class PodCopier:
         self._users: dict[str, set[str]] = defaultdict(set)  # The pods of each such claim.
         self._departures: dict[str, _Departure] = {}
         self._waiting: dict[str, WaitingDaemon] = {}
+        self._unreported: dict[str, str] = {}  # The Node of each waiting pod that has had no event.
         self._resized: set[str] = set()  # DaemonSets whose pods have changed.
 
     def mounting(self, namespace: str) -> list[str]:
@@ -94,6 +99,12 @@ class PodCopier:
             if now >= departure.time + self._patience(key, departure.owner):
                 del self._departures[key]
                 self._nodes.expect(key, "", None)
+        for key, node_name in list(self._unreported.items()):
+            # On a node that is starting, it is usual for such a pod to wait a little.
+            if now >= (daemon := self._waiting[key]).since + _REPORT_AFTER_SECONDS:
+                del self._unreported[key]
+                event = Event("Pod", key, "DaemonPodPending", daemon.describe(node_name))
+                self._staged.add(Noticed(event, now))
         while self._resized:
             self._daemons.update(self._resized.pop())
 
@@ -196,7 +207,11 @@ class PodCopier:
             del sizes[before.daemon_set][key]
             if not sizes[before.daemon_set]:
                 del sizes[before.daemon_set]
-        if pod and node_awaited_by(pod):
+        if not (pod and (node_name := node_awaited_by(pod))):
+            self._unreported.pop(key, None)
+        else:
+            if not before:
+                self._unreported[key] = node_name
             daemon = self._waiting[key] = waiting_daemon(pod, self._control.shape(pod))
             self._resized.add(daemon.daemon_set)
             sizes[daemon.daemon_set][key] = DaemonPod(daemon.since, daemon.requests)

@@ -7,6 +7,7 @@ from time import time
 from typing import Any
 
 from tenon_bus import subjects
+from tenon_intake.reports.unplanned_pods import waiting_daemons
 from tenon_manifests.validation.names import is_label_key
 from tenon_model import labels
 from tenon_model.quantity import NODES, ONE
@@ -94,6 +95,9 @@ def _shadowed(field: str, view: View) -> float | None:
 
 _READINGS: dict[TermGauge, Callable[[View], Series | float | None]] = {
     TermGauge("tenon_pods", "Pods that have been admitted."): lambda view: len(view.objects.pods),
+    TermGauge(
+        "tenon_pending_daemon_pods", "DaemonSet pods that kube-scheduler cannot put on their nodes."
+    ): lambda view: sum(1 for _ in waiting_daemons(view)),
     TermGauge("tenon_nodes", "Live nodes.", ["pool", "capacity_type", "phase"]): _nodes,
     TermGauge(
         "tenon_lower_bound_per_hour", "A proven lower bound on the price of the pools' nodes."

@@ -9,6 +9,7 @@ from tenon_intake.clusters import Clusters
 from tenon_intake.reports.node_load import requested_on
 from tenon_intake.reports.node_offering import price_note
 from tenon_intake.reports.pods import explain_pod
+from tenon_intake.reports.unplanned_pods import explain_unplanned
 from tenon_intake.routes.requests import cluster_in, is_set, selector_in
 from tenon_intake.routes.streaming import Watches, items_response
 from tenon_manifests.errors import quoted
@@ -84,9 +85,10 @@ class PlacementRoutes:
     async def explain(self, request: web.Request) -> web.Response:
         pod = f"{request.match_info['namespace']}/{request.match_info['name']}"
         view = await self._clusters.view(cluster_in(request))
-        if pod not in view.objects.pods:
+        explain = explain_pod if pod in view.objects.pods else explain_unplanned
+        if (explanation := explain(view, pod)) is None:
             raise Refusal(404, f"there is no pod {quoted(pod)}")
-        return json_response(explain_pod(view, pod))
+        return json_response(explanation)
 
 
 def _in_full(view: View, entry: NodeEntry, daemons: Iterable[DaemonSet]) -> NodeMessage:
