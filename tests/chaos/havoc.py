@@ -27,11 +27,11 @@ DECK = (
 )
 
 
-def deal(faults, random):
+def deal(faults, random, deck=DECK):
     """So many faults, from one shuffled deck after another."""
     dealt = []
     while len(dealt) < faults:
-        dealt += random.sample(DECK, len(DECK))
+        dealt += random.sample(deck, len(deck))
     return dealt[:faults]
 
 

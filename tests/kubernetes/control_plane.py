@@ -6,10 +6,12 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import ssl
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.harness import eventually, free_port
@@ -80,6 +82,14 @@ class ControlPlane:
         process = self._running.pop(name)
         process.kill()
         process.wait()
+
+    @contextmanager
+    def frozen(self, name):
+        self._running[name].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._running[name].send_signal(signal.SIGCONT)
 
     def start_api_server(self):
         self._start("kube-apiserver", self._api_server_flags())

@@ -1,0 +1,29 @@
+"""Each check of the chaos run under Kubernetes can fail."""
+
+import pytest
+
+from tests.chaos.evidence import Entry, Instance
+from tests.chaos.kubernetes import launched_twice, lost_pods
+from tests.simulation.kubernetes.objects import timestamp
+from tests.support.objects import pod
+
+FIRST, SECOND = (Instance(each, "claim", "small", "on-demand") for each in ("i-1", "i-2"))
+
+
+@pytest.mark.parametrize(
+    ("node", "deleted_at", "is_lost"),
+    [("i-1", None, True), ("i-1", 110, True), ("i-1", 90, False), ("i-2", None, False)],
+)
+def test_a_pod_is_lost_if_its_instance_went_before_it(node, deleted_at, is_lost):
+    listed = pod("app", nodeName=node)
+    if deleted_at:
+        marks = {"deletionTimestamp": timestamp(deleted_at + 30), "deletionGracePeriodSeconds": 30}
+        listed["metadata"] |= marks
+    books = [Entry(0, FIRST, True), Entry(0, SECOND, True), Entry(100, FIRST, False)]
+    assert bool(lost_pods(books, [listed])) == is_lost
+
+
+def test_a_second_instance_for_a_claim_is_found_even_after_the_first_is_gone():
+    books = [Entry(0, FIRST, True), Entry(1, FIRST, False)]
+    assert launched_twice(books) == []
+    assert launched_twice([*books, Entry(2, SECOND, True)]) == ["claim launched 2 instances"]
