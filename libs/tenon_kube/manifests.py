@@ -16,7 +16,7 @@ from tenon_manifests.decoding import decode_leniently
 from tenon_manifests.errors import FieldError
 from tenon_manifests.kinds import KINDS, Manifest
 from tenon_manifests.object_checks import check_object
-from tenon_manifests.objects.base import Metadata
+from tenon_manifests.objects.base import Condition, Metadata, status_of
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.unmodelled import is_unmodelled
 
@@ -32,6 +32,7 @@ class Seen(NamedTuple):
     manifest: Manifest
     refusal: str = ""
     is_unmodelled: bool = False  # Whether it is a pending pod that Tenon must not bind.
+    pods_created: int | None = None  # By a ReplicaSet, unless it is failing to create more.
 
     @property
     def key(self) -> str:
@@ -40,6 +41,20 @@ class Seen(NamedTuple):
 
 class _Named(msgspec.Struct):
     metadata: Metadata
+
+
+class _CreationStatus(msgspec.Struct):
+    replicas: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Creating(msgspec.Struct):
+    status: _CreationStatus = msgspec.field(default_factory=_CreationStatus)
+
+
+def _pods_created(replica_set: Raw) -> int | None:
+    status = msgspec.json.decode(replica_set, type=_Creating).status
+    return None if status_of(status.conditions, "ReplicaFailure") == "True" else status.replicas
 
 
 def reader_of(kind: str) -> Callable[[Raw], Seen]:
@@ -70,6 +85,8 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
             refusal, _ = check_object(manifest)
         if isinstance(manifest, Pod) and manifest.is_pending:
             return Seen(manifest, refusal, bool(refusal) or is_unmodelled(text, manifest.spec))
+        if kind == "ReplicaSet" and not refusal:
+            return Seen(manifest, pods_created=_pods_created(text))
         return Seen(manifest, refusal)
 
     return read

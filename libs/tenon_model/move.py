@@ -12,12 +12,18 @@ MoveReason = Literal["Empty", "Underutilized", "Drifted", "DaemonDoesNotFit"]
 """The voluntary reasons, which a plan can report. `tenon_policy.reasons` has all of them."""
 
 
+LandingMode = Literal["planned", "held", "open"]
+"""Who places evicted pods. With `planned`, each lands where its plan says. Otherwise kube-scheduler
+does, and a replacement is either `held` for the pods that fit nowhere else, or `open` to all."""
+
+
 class MoveOptions(Struct, frozen=True, kw_only=True):
     """The settings of a search for a move."""
 
     solve: SolveOptions = SolveOptions()  # Its `price_budget` caps a move's replacements.
     min_savings_per_eviction: float = 0.0005  # Dollars an hour.
     spot_to_spot: bool = False
+    landing: LandingMode = "planned"
 
 
 class Landing(Struct, frozen=True, gc=False):
@@ -26,6 +32,14 @@ class Landing(Struct, frozen=True, gc=False):
     node: str
     shape: PodShape
     count: int
+
+
+class WaitingSuccessor(Struct, frozen=True, gc=False):
+    """A waiting pod that takes the place of an evicted one, and the slots meant for it."""
+
+    pod: str
+    shape: PodShape
+    slots: list[int]  # Indexes into a list of landings, best first.
 
 
 class MovePlan(Struct, frozen=True, gc=False):

@@ -14,6 +14,10 @@ SETTLING_SECONDS = 300.0
 OVERFLOW_SECONDS = 3600.0
 """The same for a node that a move turned out to need. Disrupted, it would only be bought again."""
 
+EMPTY_SECONDS = 15.0
+"""How long a node must stay empty under Kubernetes. It covers a `Recreate` rollout, and the gap
+between two pods of a Job."""
+
 PAUSED = Blocker("Paused", "voluntary disruption is paused; `tenon resume` ends that")
 
 
@@ -22,6 +26,7 @@ class NodeHistory(NamedTuple):
 
     changed_at: float  # When it became ready, or last gained or lost a pod.
     expects_pods: bool  # Pods are planned for it, or it holds slots.
+    pods_come_back: bool  # Controllers may be about to replace the pods that have just left it.
     backs_off_until: float  # After a move of it was rolled back.
     settles_until: float  # After a move bought it.
 
@@ -46,6 +51,9 @@ def delay(
     if now < (until := consolidatable_at(pool, history.changed_at)):
         why = "its pods changed lately, and consolidateAfter keeps it"
         return _until("ConsolidateAfter", why, until)
+    until = history.changed_at + EMPTY_SECONDS
+    if reason == "Empty" and history.pods_come_back and now < until:
+        return _until("JustEmptied", "its last pod has just left, so it waits for another", until)
     if reason == "Underutilized" and now < (until := history.settles_until):
         return _until("RecentMove", "a recent move bought it, and is not undone", until)
     return None

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Literal
 
 from tenon_bus.connection import Access
-from tenon_model.move import MoveOptions
+from tenon_model.move import LandingMode, MoveOptions
 from tenon_model.plan import MinValuesPolicy, PreferencePolicy, SolveOptions
 from tenon_model.text import is_dns_label
 from tenon_runtime.feature_gates import DEFAULTS, NODE_OVERLAY, SPOT_TO_SPOT, parse_gates
@@ -62,6 +62,7 @@ class Settings:
     min_values_policy: MinValuesPolicy = "Strict"
     preference_policy: PreferencePolicy = "Respect"
     node_charge: float = SolveOptions().node_charge
+    fragmentation_charge: float = 0.025
     max_spot_share: float = SolveOptions().max_spot_share
     batch_idle: float = 0.5
     batch_max: float = 10.0
@@ -171,23 +172,32 @@ class Settings:
             replicas=self.nats_replicas,
         )
 
-    def solve_options(self, committed_price: float, name_seed: str = "") -> SolveOptions:
-        """Returns the solver's options for a cluster that already costs `committed_price`."""
+    def solve_options(
+        self, committed_price: float, name_seed: str = "", *, has_scheduler: bool = False
+    ) -> SolveOptions:
+        """Returns the solver's options for a cluster that already costs `committed_price`.
+
+        Where kube-scheduler scatters later pods, which is `has_scheduler`, room on a few large
+        nodes gets used and scraps on many small ones do not. So each node is charged more there.
+        """
         cap = self.max_price_per_hour
         return SolveOptions(
             min_values_policy=self.min_values_policy,
             preference_policy=self.preference_policy,
-            node_charge=self.node_charge,
+            node_charge=self.node_charge + self.fragmentation_charge * has_scheduler,
             max_spot_share=self.max_spot_share,
             price_budget=None if cap is None else max(0.0, cap - committed_price),
             name_seed=name_seed,
         )
 
-    def move_options(self, solve: SolveOptions) -> MoveOptions:
+    def move_options(self, solve: SolveOptions, *, has_scheduler: bool = False) -> MoveOptions:
+        """With `has_scheduler`, moves are planned for where kube-scheduler will put their pods."""
+        landing: LandingMode = "held" if self.bind == "planned" else "open"
         return MoveOptions(
             solve=solve,
             min_savings_per_eviction=self.min_savings_per_eviction,
             spot_to_spot=self.is_enabled(SPOT_TO_SPOT),
+            landing=landing if has_scheduler else "planned",
         )
 
 

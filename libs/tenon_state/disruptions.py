@@ -4,12 +4,13 @@ what the cluster has cost."""
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tenon_model.messages import DisruptionMessage, Message, timestamp
 from tenon_model.move import Landing
 from tenon_model.node import NodeClaim
 from tenon_model.pod import Obstacle
+from tenon_policy.outcomes import MEMORY_SECONDS, Outcome
 from tenon_policy.reasons import TREATMENT, Reason, Treatment
 from tenon_state.bills import MOST_BILLS, Bill, thinned
 from tenon_state.slice import Noticed, Record, Slice
@@ -37,6 +38,11 @@ class Move(Struct, frozen=True, gc=False, omit_defaults=True):
     evictions: int = 0
     message: str = ""
     replans_until: float = 0.0  # A forced move is rolled back if a replacement fails before then.
+    pools: tuple[str, ...] = ()  # Of its nodes.
+    freed_per_hour: float = 0.0  # What its nodes cost.
+    workloads: dict[str, int] = {}  # For a consolidation: how many pods of each owner it evicts.
+    # Once it is `Completed`, `savings_per_hour` is what it really saved, and this was the plan.
+    planned_savings_per_hour: float | None = None
     # Only while it is proposed. From then on, the scheduler's log has them.
     claims: tuple[NodeClaim, ...] = ()
     landings: tuple[Landing, ...] = ()
@@ -58,6 +64,7 @@ class NodesKept(Record, frozen=True, tag="Weighed"):
     """Why the solver would keep each of these nodes. None withdraws an earlier verdict."""
 
     verdicts: dict[str, Obstacle | None]
+    pools: dict[str, Obstacle] | None = None  # If set: all the pools that are not consolidated now.
 
 
 class Billed(Record, frozen=True):
@@ -80,6 +87,7 @@ class HistoryKept(Record, frozen=True):
     bills: list[Bill]
     finished: list[Move]
     saved: Saved
+    consolidations: list[Move] = field(default_factory=list)
 
 
 DisruptionRecord = MoveStepped | NodesKept | Billed | HistoryKept | Noticed
@@ -99,6 +107,8 @@ class Disruptions(Slice[DisruptionRecord]):
         self.bills: list[Bill] = []  # Oldest first.
         self.finished: list[Move] = []  # The last few to complete or roll back, latest first.
         self.saved = Saved()
+        self.waiting_pools: dict[str, Obstacle] = {}  # Whose load is not steady.
+        self.consolidations: list[Move] = []  # Those that evicted pods lately, oldest first.
 
     def apply(self, record: DisruptionRecord) -> None:
         match record:
@@ -112,13 +122,15 @@ class Disruptions(Slice[DisruptionRecord]):
                     self.verdicts.pop(node, None)
                     if verdict:
                         self.verdicts[node] = verdict
+                if record.pools is not None:
+                    self.waiting_pools = record.pools
             case Billed():
                 self.bills.append(record.bill)
                 if len(self.bills) > MOST_BILLS:
                     self.bills = thinned(self.bills)
             case HistoryKept():
                 self.bills, self.finished = list(record.bills), record.finished
-                self.saved = record.saved
+                self.saved, self.consolidations = record.saved, record.consolidations
 
     def _remember(self, move: Move) -> None:
         self.finished = [move, *self.finished[: _FINISHED_KEPT - 1]]
@@ -126,6 +138,19 @@ class Disruptions(Slice[DisruptionRecord]):
             saved = self.saved
             per_hour = round(saved.per_hour + move.savings_per_hour, 6)
             self.saved = Saved(saved.moves + 1, saved.evictions + move.evictions, per_hour)
+            if move.evictions:
+                self.consolidations = [*self.recent_consolidations(move.time), move]
+
+    def recent_consolidations(self, now: float) -> list[Move]:
+        return [each for each in self.consolidations if now < each.time + MEMORY_SECONDS]
+
+    def outcomes(self, pool: str, now: float) -> list[Outcome]:
+        """What the pool's recent consolidations were to save and did save, oldest first."""
+        return [
+            Outcome(each.time, each.planned_savings_per_hour, each.savings_per_hour)
+            for each in self.recent_consolidations(now)
+            if pool in each.pools and each.planned_savings_per_hour is not None
+        ]
 
     def under_way(self) -> list[DisruptionMessage]:
         """The latest message for each move. A proposal has none."""
@@ -133,8 +158,8 @@ class Disruptions(Slice[DisruptionRecord]):
 
     def records(self) -> Iterator[DisruptionRecord]:
         yield from map(MoveStepped, self.moves.values())
-        yield NodesKept(dict(self.verdicts))
-        yield HistoryKept(list(self.bills), self.finished, self.saved)
+        yield NodesKept(dict(self.verdicts), self.waiting_pools)
+        yield HistoryKept(list(self.bills), self.finished, self.saved, self.consolidations)
 
     def messages(self, record: DisruptionRecord) -> Iterator[Message]:
         if not isinstance(record, MoveStepped):

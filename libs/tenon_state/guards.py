@@ -6,7 +6,7 @@ Disruption proposes by these answers, the scheduler checks them again, and `expl
 from functools import cached_property
 
 from tenon_model.pod import RunningPod
-from tenon_policy import daemons, guards, reserved, timers
+from tenon_policy import daemons, guards, outcomes, reserved, timers
 from tenon_policy.drift import ClassFacts, drift
 from tenon_policy.facts import Blocker, NodeFacts
 from tenon_policy.pdbs import PodBudgets
@@ -22,6 +22,7 @@ class Guards:
     def __init__(self, view: View, now: float) -> None:
         self._view = view
         self._now = now
+        self._stops: dict[str, Blocker | None] = {}
         self._latest: tuple[NodeEntry, NodeFacts] | None = None
 
     def reasons_for(self, entry: NodeEntry) -> dict[Reason, str]:
@@ -37,7 +38,15 @@ class Guards:
             or timers.delay(self._history(entry), facts.pool, reason, self._now)
             or self._reserved_wait(entry, reason)
             or self._daemon_wait(entry, reason)
+            or (self.against_consolidating(entry.pool or "") if reason == "Underutilized" else None)
         )
+
+    def against_consolidating(self, pool: str) -> Blocker | None:
+        """What stops the pool's consolidation, if its recent moves did not pay."""
+        if pool not in self._stops:
+            past = self._view.disruptions.outcomes(pool, self._now)
+            self._stops[pool] = outcomes.against_consolidating(past, self._now)
+        return self._stops[pool]
 
     def against_continuing(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
         """What rolls back a move that has begun, as long as it has evicted nothing."""
@@ -134,6 +143,7 @@ class Guards:
         return timers.NodeHistory(
             changed_at=self._changed_at(entry),
             expects_pods=name in plans.slots or any(each.status == "Planned" for each in pods),
+            pods_come_back=self._view.capabilities.recreates_pods,
             backs_off_until=entry.backs_off_until,
             settles_until=self._settles_until(entry),
         )

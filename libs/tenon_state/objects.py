@@ -104,6 +104,14 @@ class Founded(Record, frozen=True):
     """The cluster has been started once, so the default pool is never created again."""
 
 
+class ScaleUp(Struct, frozen=True, gc=False):
+    """A ReplicaSet that has fewer pods than it wants, and is creating them."""
+
+    owner: str
+    shape: PodShape  # Of its template.
+    replicas: int
+
+
 class Synced(Record, frozen=True):
     """Says whether the objects come from the bus or from an API server.
 
@@ -112,8 +120,11 @@ class Synced(Record, frozen=True):
 
     mode: Literal["bus", "shadow", "active"] = "bus"
     time: float = 0.0  # When every watch of the API server was last seen to be current.
-    unjudged: bool = False  # Whether there are pods that kube-scheduler has yet to try.
+    unjudged: bool = (
+        False  # Whether there are pods, of no scale-up, that kube-scheduler has yet to try.
+    )
     paused: bool = False  # Whether intake was started with `--paused`.
+    scale_ups: tuple[ScaleUp, ...] = ()
 
 
 class Shadowed(Record, frozen=True):

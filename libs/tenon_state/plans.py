@@ -52,10 +52,11 @@ class PodEntry(Struct, frozen=True, gc=False, array_like=True):
 class Purpose(Struct, frozen=True, gc=False):
     """Why a node was bought: for pending pods, or for those of a move's nodes."""
 
-    pods: int  # How many were meant for it.
+    pods: int  # How many were meant for it. Once its move is over, how many came.
     nodes: int = 0  # How many nodes the move disrupted.
     reason: str = ""  # The move's.
     is_overflow: bool = False  # For pods that a move evicted, and that then found no place.
+    move: str = ""  # The move that it is a replacement for, or the overflow of.
 
 
 class NodeEntry(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -88,12 +89,18 @@ class NodeEntry(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Slot(Struct, frozen=True, gc=False):
-    """Room on a node for pods that are expected, such as evicted ones that come back renamed."""
+    """Room on a node for pods that are expected: evicted pods' successors, or a scale-up's."""
 
-    move: str
+    move: str  # Empty for a scale-up.
     shape: PodShape
     count: int
     expires_at: float
+    owner: str = ""  # The controller that will make those pods, if Kubernetes has one.
+
+    @property
+    def key(self) -> str:
+        """What a pod must have to take the slot: its controller, or else its shape."""
+        return self.owner or self.shape.id
 
 
 class PodsChanged(Record, frozen=True):
@@ -187,6 +194,10 @@ class Plans(Slice[PlanRecord]):
     def tally(self, pool: str) -> NodeTally:
         """What the pool's disruption budgets are counted against."""
         return NodeTally(self.serving[pool], self.leaving[pool])
+
+    def slots_of(self, move: str) -> Iterator[tuple[str, Slot]]:
+        """The slots that a move's successors have yet to use up, each with its node."""
+        return ((node, e) for node, slots in self.slots.items() for e in slots if e.move == move)
 
     def fold(self, commit: Commit[PlanRecord], position: int) -> None:
         self.touched = set()

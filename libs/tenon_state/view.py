@@ -9,6 +9,7 @@ from tenon_model.node import Lifetime
 from tenon_model.pod import PodShape, RunningPod, job_retries_of
 from tenon_model.snapshot import Setup
 from tenon_policy.facts import lifetime_of
+from tenon_policy.guards import needs_another_node
 from tenon_state.capabilities import BUS, KUBERNETES, Capabilities
 from tenon_state.disruptions import Disruptions
 from tenon_state.instances import Instances
@@ -102,6 +103,11 @@ class View:
         """Whether Tenon must leave the pod's binding to its scheduler."""
         shape, known = self.objects.shapes.get(entry.shape), self.objects.pods.get(entry.pod)
         return shape is None or shape.needs_scheduler or bool(known and known.is_unmodelled)
+
+    def movable_pods(self, *nodes: str) -> Iterator[RunningPod]:
+        """Each pod that needs another place if the nodes go."""
+        pods = (self.running(*each) for node in nodes for each in self.residents(node))
+        return filter(needs_another_node, pods)
 
     def must_close(self, entry: NodeEntry) -> bool:
         """Whether the node is being disrupted, taken back by the cloud, or unhealthy."""

@@ -14,6 +14,7 @@ from tenon_model.move import Findings, MoveOptions
 from tenon_model.pod import Obstacle
 from tenon_model.pool import NodePool
 from tenon_policy.reasons import Reason
+from tenon_policy.savings import Hurdle
 from tenon_runtime.replica_metrics import time_search
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
@@ -59,7 +60,7 @@ class MovePlanner:
             await self._worker.call(lambda cluster: cluster.update(changes))
 
     async def cheaper(
-        self, nodes: Sequence[str], allowed: Mapping[str, int], looked_at: Collection[str]
+        self, nodes: Mapping[str, Hurdle], allowed: Mapping[str, int], looked_at: Collection[str]
     ) -> Findings:
         options = self._options()
         search = self._worker.call(
@@ -72,7 +73,7 @@ class MovePlanner:
         search = self._worker.call(lambda cluster: cluster.replacing_move(nodes, reason, options))
         return await self._search(nodes, search)
 
-    async def _search(self, nodes: Sequence[str], search: Awaitable[Findings]) -> Findings:
+    async def _search(self, nodes: Collection[str], search: Awaitable[Findings]) -> Findings:
         began = monotonic()
         try:
             findings = await search
@@ -87,4 +88,6 @@ class MovePlanner:
         self._searches += 1
         settings, seed = self._settings, f"{self._term.epoch}/{self._searches}"
         committed = self._term.view.plans.committed_price
-        return settings.move_options(settings.solve_options(committed, seed))
+        has_scheduler = self._term.view.capabilities.binds_pods
+        solve = settings.solve_options(committed, seed, has_scheduler=has_scheduler)
+        return settings.move_options(solve, has_scheduler=has_scheduler)

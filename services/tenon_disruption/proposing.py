@@ -7,12 +7,14 @@ from time import time
 from msgspec.structs import replace
 
 from tenon_disruption.planning import MovePlanner
+from tenon_disruption.shortlisting import shortlist_of
 from tenon_disruption.survey import Survey
 from tenon_disruption.waiting import ReplacementWaits
 from tenon_model.move import Findings, MovePlan
 from tenon_model.pod import Obstacle
 from tenon_policy.forced import Cause
 from tenon_policy.reasons import REPLACING, TREATMENT, Reason
+from tenon_policy.savings import Hurdle
 from tenon_runtime.term import Term
 from tenon_state.disruptions import DisruptionRecord, Move, NodesKept
 from tenon_state.guards import Guards
@@ -33,7 +35,7 @@ class Proposer:
         self._tries: Counter[tuple[str, Reason]] = Counter()
         self._version = -1
         self._stuck: set[str] = set()  # Nodes to replace whose pods have no other place.
-        self._asked: tuple[list[str], dict[str, int]] = ([], {})
+        self._asked: tuple[dict[str, Hurdle], dict[str, int]] = ({}, {})
         self._looked_at: set[str] = set()
         self._verdicts: dict[str, Obstacle] = {}
 
@@ -98,7 +100,7 @@ class Proposer:
     async def replacing(self, found: Survey) -> Move | None:
         await self._planner.update()
         if self._version != self._planner.version:
-            self._version, self._stuck, self._asked = self._planner.version, set(), ([], {})
+            self._version, self._stuck, self._asked = self._planner.version, set(), ({}, {})
         self.has_more_to_examine = False
         for reason in REPLACING:
             if move := await self._at_any_price(reason, found):
@@ -127,18 +129,20 @@ class Proposer:
     async def _underutilized(self, found: Survey) -> Move | None:
         allowed = {pool: count for pool, count in found.allowed["Underutilized"].items() if count}
         entries = {e.node.name: e for e in found.eligible["Underutilized"] if e.pool in allowed}
-        if self._asked != (list(entries), allowed):
-            self._asked, self._looked_at = (list(entries), allowed), set()
-        if entries.keys() <= self._looked_at:
+        hurdles, kept = shortlist_of(self._view, entries.values(), found.unsettledness, time())
+        self._verdicts |= kept
+        if self._asked != (hurdles, allowed):
+            self._asked, self._looked_at = (hurdles, allowed), set()
+        if hurdles.keys() <= self._looked_at:
             return None
-        findings = await self._planner.cheaper(list(entries), allowed, self._looked_at)
+        findings = await self._planner.cheaper(hurdles, allowed, self._looked_at)
         self._verdicts |= {n: why for n, why in findings.kept.items() if n not in self._stuck}
         if findings.move:
-            self._asked = ([], {})
+            self._asked = ({}, {})
             chosen = [entries[name] for name in findings.move.nodes]
             return self._move("Underutilized", chosen, findings.move)
         is_done = findings.finished or findings.kept.keys() <= self._looked_at
-        self._looked_at.update(entries if is_done else findings.kept)
+        self._looked_at.update(hurdles if is_done else findings.kept)
         self.has_more_to_examine |= not is_done
         return None
 
@@ -159,6 +163,7 @@ class Proposer:
         claims = plan.replacements if plan else ()
         freed = sum(entry.price or 0.0 for entry in entries)
         pools = {claim.node_pool for claim in claims}
+        owners = Counter(pod.owner for pod in self._view.movable_pods(*names) if pod.owner)
         return Move(
             id=f"{self._term.epoch[:8]}-{self._term.revision}",
             reason=reason,
@@ -169,6 +174,9 @@ class Proposer:
             replacements=tuple(claim.name for claim in claims),
             evictions=self._view.movable(*names).total(),
             message=message,
+            pools=tuple(sorted({entry.pool for entry in entries if entry.pool})),
+            freed_per_hour=round(freed, 6),
+            workloads=dict(owners) if TREATMENT[reason].is_consolidation else {},
             claims=claims,
             landings=plan.landings if plan else (),
             templates={p.name: p.template_hash() for p in self._planner.pools if p.name in pools},

@@ -15,6 +15,9 @@ from tenon_state.view import View
 PATIENCE_SECONDS = 600.0
 """How long a committed move waits for its replacements."""
 
+SUCCESSOR_SECONDS = 30.0
+"""How long a move outlasts its nodes if successors have yet to come. A controller may be late."""
+
 
 def next_step(view: View, move: Move, now: float) -> Move | None:
     """The move in its next phase, or None while it waits."""
@@ -29,12 +32,40 @@ def next_step(view: View, move: Move, now: float) -> Move | None:
             step = (_voluntary_step if move.treatment.is_voluntary else _forced_step)(
                 view, move, entries, now
             )
-        case "Draining" if not entries:
-            step = ("Completed", move.message)
+        case "Draining" if not entries and _has_landed(view, move, now):
+            step, move = ("Completed", move.message), _with_outcome(view, move)
     if step is None:
         return None
     stepped = replace(move, phase=step[0], message=step[1], time=now)
     return replace(stepped, claims=(), landings=(), templates={}, solved_at=0)
+
+
+def patience_ends(view: View, move: Move) -> float | None:
+    """When the move stops waiting for its replacements, or for its pods' successors."""
+    if move.phase == "Committed":
+        return move.time + PATIENCE_SECONDS
+    if move.phase != "Draining" or any(name in view.plans.nodes for name in move.nodes):
+        return None
+    ended = (each.time for each in filter(None, map(view.plans.ended.get, move.nodes)))
+    return max(ended, default=move.time) + SUCCESSOR_SECONDS
+
+
+def _has_landed(view: View, move: Move, now: float) -> bool:
+    """Whether every successor has a place, or has been waited for long enough."""
+    if not view.capabilities.recreates_pods or now >= (patience_ends(view, move) or now):
+        return True
+    plans, pods = view.plans, view.objects.pods.items()
+    unplanned = (key for key, e in pods if e.owner in move.workloads and key not in plans.pods)
+    return not (any(plans.slots_of(move.id)) or any(unplanned))
+
+
+def _with_outcome(view: View, move: Move) -> Move:
+    """Corrects the saving by what its new nodes really cost, those that nobody planned included."""
+    bought = (e for e in view.plans.nodes.values() if e.bought_for and e.bought_for.move == move.id)
+    paid = sum(each.price or 0.0 for each in bought)
+    # A move from an earlier version does not say what its nodes cost.
+    saving = round(move.freed_per_hour - paid, 6) if move.freed_per_hour else move.savings_per_hour
+    return replace(move, savings_per_hour=saving, planned_savings_per_hour=move.savings_per_hour)
 
 
 def _forced_step(

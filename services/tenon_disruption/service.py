@@ -8,9 +8,10 @@ import structlog
 from tenon_bus.connection import Bus
 from tenon_disruption.billing import Biller
 from tenon_disruption.blocked import report_blocked
+from tenon_disruption.load_watch import LoadWatch
 from tenon_disruption.planning import MovePlanner
 from tenon_disruption.proposing import Proposer
-from tenon_disruption.sequence import PATIENCE_SECONDS, next_step
+from tenon_disruption.sequence import next_step, patience_ends
 from tenon_disruption.survey import pressing, survey
 from tenon_model.pacing import Throttle
 from tenon_model.plan import Event
@@ -69,7 +70,7 @@ async def _step_moves(term: Term[DisruptionRecord]) -> None:
     alarm = term.alarm(*view.slices())
     while True:
         moves, now = view.disruptions.moves.values(), time()
-        ends = (move.time + PATIENCE_SECONDS for move in moves if move.phase == "Committed")
+        ends = filter(None, (patience_ends(view, move) for move in moves))
         await alarm.wait(min((max(end - now, 1.0) for end in ends), default=None))
         began, now = monotonic(), time()
         steps = [step for move in moves if (step := next_step(view, move, now))]
@@ -105,6 +106,7 @@ class _Proposals:
         self._view = view = term.view
         self._planner = planner
         self._proposer = Proposer(term, planner)
+        self._load = LoadWatch(view)
         self._alarm = term.alarm(*view.slices())
         self._survey_at = 0.0
         self._surveys_paused_until = 0.0
@@ -136,12 +138,16 @@ class _Proposals:
 
     async def _look(self) -> Move | None:
         now, proposer = time(), self._proposer
-        found = survey(self._view, now)
+        found = survey(self._view, self._load, now)
         self._survey_at, surveyed = found.changes_at, time() - now
         if move := await proposer.forced(found) or proposer.empty(found):
             return move
         self._survey_at = min(self._survey_at, found.changes_at)
         self._surveys_paused_until = _end_of_pause(surveyed)
+        if found.waiting_pools != self._view.disruptions.waiting_pools:
+            await self._term.commit([NodesKept({}, found.waiting_pools)])
+            self._survey_at = 0.0  # The view may have changed during the commit.
+            return None
         if not (found.needs_the_solver and self._view.has_catalogs()):
             return None
         if now >= self._searches_paused_until:

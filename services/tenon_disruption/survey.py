@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tenon_disruption.load_watch import LoadWatch
+from tenon_model.pod import Obstacle
 from tenon_policy.budgets import allowed_disruptions, next_budget_change
 from tenon_policy.forced import Cause
+from tenon_policy.outcomes import MEMORY_SECONDS
 from tenon_policy.reasons import Reason
 from tenon_state.causes import Causes
 from tenon_state.guards import Guards
@@ -13,6 +16,7 @@ from tenon_state.plans import NodeEntry
 from tenon_state.view import View
 
 _LONGEST_WAIT_FOR_A_MOVE_SECONDS = 120.0
+_LOAD_POLL_SECONDS = 3.0
 
 
 @dataclass
@@ -22,6 +26,8 @@ class Survey:
     forced: list[tuple[NodeEntry, Cause]] = field(default_factory=list)
     eligible: dict[Reason, list[NodeEntry]] = field(default_factory=lambda: defaultdict(list))
     allowed: dict[Reason, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
+    waiting_pools: dict[str, Obstacle] = field(default_factory=dict)  # Their load is changing.
+    unsettledness: dict[str, float] = field(default_factory=dict)  # Of each pool's load.
     changes_at: float = float("inf")  # If nothing happens but that time passes.
 
     @property
@@ -52,7 +58,7 @@ def pressing(view: View, now: float) -> Survey:
     return found
 
 
-def survey(view: View, now: float) -> Survey:
+def survey(view: View, load: LoadWatch, now: float) -> Survey:
     found, causes, guards = Survey(), Causes(view), Guards(view, now)
     for _, entry in sorted(view.plans.nodes.items()):
         if not entry.claimed_at or entry.move or _is_forced(found, causes, entry, now):
@@ -69,6 +75,7 @@ def survey(view: View, now: float) -> Survey:
             )
             found.wake(next_budget_change(pool, now))
     _wait_for_larger_moves(view, found, now)
+    _wait_for_steady_load(view, load, found, now)
     for until in (
         *view.instances.sold_out_until.values(),
         *view.instances.backing_off(now).values(),
@@ -86,15 +93,30 @@ def _is_forced(found: Survey, causes: Causes, entry: NodeEntry, now: float) -> b
     return False
 
 
+def _wait_for_steady_load(view: View, load: LoadWatch, found: Survey, now: float) -> None:
+    load.observe(now)
+    for pool in view.objects.pools():
+        if obstacle := load.against_consolidating(pool.name, now):
+            found.waiting_pools[pool.name] = obstacle
+            found.allowed["Underutilized"].pop(pool.name, None)
+        found.unsettledness[pool.name] = load.unsettledness(pool.name, now)
+    if not load.is_at_rest:
+        found.wake(now + _LOAD_POLL_SECONDS)
+    for move in view.disruptions.recent_consolidations(now)[:1]:
+        found.wake(move.time + MEMORY_SECONDS)  # Its workloads may then be moved again.
+
+
 def _wait_for_larger_moves(view: View, found: Survey, now: float) -> None:
     """Postpones consolidation in a pool while a recent move uses over half of its budget.
 
-    Many nodes pack better together than a few, so it is worth waiting for the whole budget.
+    Many nodes pack better together than a few, so it is worth waiting for the whole budget. Where
+    kube-scheduler places the pods, it is also worth waiting to see what room they leave.
     """
     allowed = found.allowed["Underutilized"]
     for move in view.disruptions.moves.values():
         if move.treatment.is_voluntary and now < move.time + _LONGEST_WAIT_FOR_A_MOVE_SECONDS:
-            for entry in filter(None, map(view.plans.nodes.get, move.nodes)):
-                if allowed.get(entry.pool or "", 0) < view.plans.leaving[entry.pool]:
-                    allowed.pop(entry.pool or "", None)
+            is_unforeseeable = view.capabilities.binds_pods and move.evictions
+            for pool in move.pools:
+                if is_unforeseeable or allowed.get(pool, 0) < view.plans.leaving[pool]:
+                    allowed.pop(pool, None)
                     found.wake(move.time + _LONGEST_WAIT_FOR_A_MOVE_SECONDS)

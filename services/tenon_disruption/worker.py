@@ -8,6 +8,7 @@ from tenon_model.changes import Changes
 from tenon_model.move import Findings, MoveOptions
 from tenon_model.node import Node
 from tenon_policy.reasons import Reason
+from tenon_policy.savings import Hurdle
 from tenon_solver.cluster.mirrored import MirroredCluster
 from tenon_solver.consolidation.search import best_move, replacing_move
 
@@ -20,7 +21,7 @@ class PlanningCluster(MirroredCluster):
 
     def best_move(
         self,
-        nodes: Collection[str],
+        nodes: Mapping[str, Hurdle],
         allowed: Mapping[str, int],
         options: MoveOptions,
         looked_at: Collection[str],

@@ -6,6 +6,7 @@ from time import monotonic, time
 
 from tenon_launcher.evictions import Drain, next_drain
 from tenon_launcher.instance_lifecycle import InstanceLifecycle
+from tenon_launcher.waves import current_waves
 from tenon_model.pacing import Throttle
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
@@ -64,8 +65,10 @@ class Drainer:
         deadlines = {
             name: causes.deadline(view.plans.nodes[name]) for name in sorted(self._draining)
         }
+        waves = current_waves(view, now)
         drains = {
-            name: next_drain(view, name, end, evicting, now) for name, end in deadlines.items()
+            name: next_drain(view, name, end, evicting, now, waves.get(name))
+            for name, end in deadlines.items()
         }
         unbound, asked = self._within_budgets(list(drains.values()))
         worked = monotonic() - began

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from tenon_launcher.waves import Wave
 from tenon_model.pod import PodShape
+from tenon_policy.eviction_order import difficulty
 from tenon_policy.guards import protected_until
 from tenon_policy.pdbs import stays_through_drain
 from tenon_state.plans import PodEntry
@@ -27,14 +29,21 @@ class Drain:
 
 
 def next_drain(
-    view: View, node: str, deadline: float, evicting: Collection[tuple[str, int]], now: float
+    view: View,
+    node: str,
+    deadline: float,
+    evicting: Collection[tuple[str, int]],
+    now: float,
+    wave: Wave | None = None,
 ) -> Drain:
     """Returns the next step of a node's drain.
 
     Pods are evicted in tiers: ordinary pods, then DaemonSet pods, then critical pods, and critical
-    DaemonSet pods last. `evicting` holds the pods whose eviction is already under way.
+    DaemonSet pods last. `evicting` holds the pods whose eviction is already under way. With a
+    `wave`, the pods that are easier to place wait for their turn.
     """
-    drain = Drain(changes_at=deadline)
+    wave = wave or Wave()
+    drain = Drain(changes_at=min(deadline, wave.widens_at))
     residents = _to_wait_for(view, node, drain, now)
     drain.is_done = not residents or now >= deadline
     current_tier = min((_tier(shape) for _, shape in residents), default=None)
@@ -45,9 +54,11 @@ def next_drain(
             deadline - shape.grace_seconds,
             protected_until(view.running(pod, shape)),
         )
+        is_in_wave = shape.node_bound or difficulty(shape.once_moved) >= wave.least_difficulty
+        is_due = _tier(shape) == current_tier and is_in_wave
         if now >= delete_at:
             drain.delete.append(pod)
-        elif pod.status == "Planned" or (_tier(shape) == current_tier and now >= protected):
+        elif pod.status == "Planned" or (is_due and now >= protected):
             drain.evict.append((pod, shape))
         moments = (each for each in (delete_at, protected) if each > now)
         drain.changes_at = min([drain.changes_at, *moments])

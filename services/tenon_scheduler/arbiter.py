@@ -6,7 +6,7 @@ disrupted, and no room is promised twice. A proposal was made from an earlier vi
 that it relies on is checked again.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from math import inf
 
 from msgspec.structs import replace
@@ -29,7 +29,6 @@ from tenon_state.plans import (
     NodeEntry,
     PlanRecord,
     Purpose,
-    Slot,
     SlotsHeld,
 )
 from tenon_state.view import View
@@ -52,7 +51,7 @@ def names_live_nodes(view: View, move: Move) -> bool:
 def objection(view: View, move: Move, price_cap: float | None, now: float) -> str:
     """Says why the move must be refused, or "". The solver checks limits and room separately."""
     entries = [view.plans.nodes[name] for name in move.nodes]
-    judge = _against_choice if move.treatment.is_voluntary else _against_force
+    judge = _against_voluntary if move.treatment.is_voluntary else _against_forced
     return (
         judge(view, move, entries, now)
         or _against_claims(view, move, price_cap, now)
@@ -60,7 +59,7 @@ def objection(view: View, move: Move, price_cap: float | None, now: float) -> st
     )
 
 
-def _against_choice(view: View, move: Move, entries: list[NodeEntry], now: float) -> str:
+def _against_voluntary(view: View, move: Move, entries: list[NodeEntry], now: float) -> str:
     guards = Guards(view, now)
     for entry in entries:
         if blocker := guards.against_starting(entry, move.reason):
@@ -81,7 +80,7 @@ def _against_choice(view: View, move: Move, entries: list[NodeEntry], now: float
     return ""
 
 
-def _against_force(view: View, move: Move, entries: list[NodeEntry], now: float) -> str:
+def _against_forced(view: View, move: Move, entries: list[NodeEntry], now: float) -> str:
     causes = Causes(view)
     for entry in entries:
         cause = causes.first(entry, now)
@@ -140,11 +139,7 @@ def refusal(move: Move, why: str) -> list[PlanRecord]:
 
 def commitment(view: View, move: Move, stamp: Stamp) -> list[PlanRecord]:
     """Returns the records that accept a move: its closed nodes, its claims and its slots."""
-    reserved: dict[str, list[Slot]] = defaultdict(list)
-    for each in move.landings:
-        reserved[each.node].append(
-            Slot(move.id, each.shape, each.count, stamp.time + slots.RESERVED_SECONDS)
-        )
+    reserved = slots.for_move(view, move, stamp.time)
     records: list[PlanRecord] = [MoveDecided(move.id, move.nodes)]
     for name in move.nodes:
         records.append(_with_move(view, view.plans.nodes[name], move.id))
@@ -153,7 +148,8 @@ def commitment(view: View, move: Move, stamp: Stamp) -> list[PlanRecord]:
     pools = {pool.name: pool for pool in view.objects.pools()}  # `objection` found them unchanged.
     for claim in move.claims:
         pods = sum(slot.count for slot in reserved.get(claim.name, ()))
-        records.append(claimed(claim, pools, Purpose(pods, len(move.nodes), move.reason), stamp))
+        purpose = Purpose(pods, len(move.nodes), move.reason, move=move.id)
+        records.append(claimed(claim, pools, purpose, stamp))
     for name, more in reserved.items():
         records.append(SlotsHeld(name, (*view.plans.slots.get(name, ()), *more)))
     return records
@@ -168,18 +164,25 @@ def forget_an_ended_move(view: View, now: float) -> list[PlanRecord]:
     decision = next((each for each in decisions if each.move not in view.disruptions.moves), None)
     if decision is None:
         return []
+    move = decision.move
     remaining = [*filter(None, map(view.plans.nodes.get, decision.nodes))]
-    pods_may_be_late = view.capabilities.recreates_pods and not remaining
+    bought = (e for e in view.plans.nodes.values() if e.bought_for and e.bought_for.move == move)
     return [
-        MoveForgotten(decision.move),
+        MoveForgotten(move),
         *(
             _with_move(view, replace(each, backs_off_until=now + ROLLBACK_BACKOFF_SECONDS), "")
             for each in remaining
         ),
-        *slots.cut_short(
-            view, decision.move, now + slots.LINGER_SECONDS if pods_may_be_late else None
-        ),
+        *(() if remaining else (_with_its_pods_counted(view, each) for each in bought)),
+        *slots.released(view, move),
     ]
+
+
+def _with_its_pods_counted(view: View, entry: NodeEntry) -> NodeAmended:
+    """Notes how many pods a move's new node really got, so that only a later loss counts as one."""
+    assert entry.bought_for
+    pods = view.movable(entry.node.name).total()
+    return NodeAmended(replace(entry, bought_for=replace(entry.bought_for, pods=pods)))
 
 
 def _with_move(view: View, entry: NodeEntry, move: str) -> NodeAmended:

@@ -1,10 +1,20 @@
 """Decides when to run the solver: for a batch of new pods, or to retry unschedulable ones."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tenon_model.pacing import Throttle
 
 _THROTTLE = Throttle(10, shortest=0.1)
+_PATIENCE = 4  # How many times its idle time a batch waits while the load is rising.
+
+
+class Outlook(NamedTuple):
+    """What is known of the pods that will follow those in a batch."""
+
+    has_unknown_pods: bool = False  # Pods are on their way that cannot be planned for yet.
+    is_foreseen: bool = False  # All that are on their way can be, so their arrival is no news.
+    is_rising: bool = False  # More demand is likely, and would better share this batch's nodes.
 
 
 class Batch:
@@ -14,7 +24,7 @@ class Batch:
         self._idle_seconds = idle_seconds
         self._max_seconds = max_seconds
         self._pods: dict[str, None] = {}
-        self._first_at = self._last_at = 0.0
+        self._first_at = self._last_at = self._surprised_at = 0.0
 
     def __len__(self) -> int:
         return len(self._pods)
@@ -25,12 +35,19 @@ class Batch:
             self._last_at = now
             self._pods.update(dict.fromkeys(pods))
 
-    def due_at(self, *, more_coming: bool = False) -> float | None:
-        """When to solve the batch. If more pods are known to be coming, idle time is ignored."""
+    def note_surprise(self, now: float) -> None:
+        """Notes demand that was not foreseen: a new scale-up, or a pod that belongs to none."""
+        self._surprised_at = now
+
+    def due_at(self, outlook: Outlook) -> float | None:
+        """When to solve the batch."""
         if not self._pods:
             return None
         latest = self._first_at + self._max_seconds
-        return latest if more_coming else min(self._last_at + self._idle_seconds, latest)
+        if outlook.has_unknown_pods:
+            return latest
+        since = max(self._first_at, self._surprised_at) if outlook.is_foreseen else self._last_at
+        return min(since + self._idle_seconds * (_PATIENCE if outlook.is_rising else 1), latest)
 
     def take(self) -> Iterable[str]:
         pods, self._pods = self._pods, {}

@@ -1,7 +1,7 @@
 """Turns the solver's plan into the records of one commit."""
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from itertools import count
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from tenon_model import labels
 from tenon_model.node import NodeClaim
 from tenon_model.plan import Plan
 from tenon_model.pool import NodePool
+from tenon_scheduler.look_ahead import NO_FORECAST, Forecast
 from tenon_scheduler.stamp import Stamp
 from tenon_state.objects import Admission
 from tenon_state.plans import NodeChanged, NodeEntry, PlanRecord, PodsChanged, Purpose
@@ -22,26 +23,33 @@ def plan_records(
     solved: Mapping[str, Admission],
     pools: Mapping[str, NodePool],
     stamp: Stamp,
-    moved: Container[str] = (),
+    moves: Mapping[str, str] = {},
+    forecast: Forecast = NO_FORECAST,
 ) -> list[PlanRecord]:
     """Returns the records of the plan's new claims, placements and unschedulable pods.
 
     `solved` and `pools` are as they were when the solve began. A pod that has changed since is
-    corrected by the next commit, and the nodes of a pool that has changed will drift. `moved` has
-    the shapes of pods that consolidation has recently evicted.
+    corrected by the next commit, and the nodes of a pool that has changed will drift. `moves` has
+    the move of each pod that is the successor of an evicted one. `expected` pods get slots.
     """
     claims = {claim.name: _with_unused_name(view, claim) for claim in plan.claims}
     meant = Counter(each.node for each in plan.placements)
-    overflow = {each.node for each in plan.placements if solved[each.pod].shape in moved}
+    overflow = {each.node: moves[each.pod] for each in plan.placements if each.pod in moves}
+    purposes = {
+        name: Purpose(meant[name], is_overflow=name in overflow, move=overflow.get(name, ""))
+        for name in claims
+    }
     records: list[PlanRecord] = [
-        claimed(claim, pools, Purpose(meant[name], is_overflow=name in overflow), stamp)
-        for name, claim in claims.items()
+        claimed(claim, pools, purposes[name], stamp) for name, claim in claims.items()
     ]
     renamed = {name: claim.name for name, claim in claims.items()}
+    placed = {each.pod: renamed.get(each.node, each.node) for each in plan.placements}
     pods = [
-        stamp.pod(each.pod, solved[each.pod], "Planned", renamed.get(each.node, each.node))
-        for each in plan.placements
+        stamp.pod(pod, solved[pod], "Planned", node)
+        for pod, node in placed.items()
+        if pod in solved
     ]
+    records += forecast.slots(view, placed, stamp.time)
     note = "".join(
         f"; NodePool {pool} may launch nothing while it backs off after failed launches"
         for pool in sorted(view.instances.backing_off(stamp.time))

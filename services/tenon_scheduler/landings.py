@@ -4,7 +4,6 @@ Such a pod is marked Evicted, with the reason `PlaceTaken`, and is planned again
 """
 
 from collections import defaultdict
-from collections.abc import Container
 from time import monotonic, time
 
 from tenon_runtime.term import Term
@@ -14,12 +13,10 @@ from tenon_state.plans import (
     PLACE_TAKEN,
     PlanRecord,
     PodEntry,
-    PodsChanged,
 )
 from tenon_state.slice import Record
 
 _GRACE_SECONDS = 3.0  # How long a binding may take before its pod's place is checked.
-_MOVED_SECONDS = 120.0
 
 
 class LatePods:
@@ -29,26 +26,14 @@ class LatePods:
         self._term = term
         self._solver = solver
         self.due_at: float | None = None
-        self._moved_at: dict[str, float] = {}
         self._notice([])
         term.listen(term.view.plans, self._notice)
 
-    def _notice(self, records: list[Record]) -> None:
+    def _notice(self, _: list[Record]) -> None:
         view = self._term.view
         if not view.capabilities.binds_pods:
             return
         self.due_at = self.due_at or monotonic() + _GRACE_SECONDS
-        for entry in (
-            e for record in records if isinstance(record, PodsChanged) for e in record.pods
-        ):
-            if entry.status == "Evicted" and entry.reason == "Underutilized":
-                self._moved_at[entry.shape] = monotonic()
-
-    def recently_consolidated(self) -> Container[str]:
-        """The shapes of pods that consolidation has evicted, whose replacements may yet come."""
-        since = monotonic() - _MOVED_SECONDS
-        self._moved_at = {shape: at for shape, at in self._moved_at.items() if at > since}
-        return self._moved_at
 
     async def displaced(self) -> list[PodEntry]:
         """Returns an Evicted entry for each late pod that no longer fits its planned node."""

@@ -3,9 +3,9 @@
 from time import time
 
 from tenon_runtime.term import Term
-from tenon_scheduler.slots import OpenSlots
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
+from tenon_scheduler.successors import Successors
 from tenon_scheduler.transitions.bus import NODE_NOT_FOUND
 from tenon_scheduler.transitions.steps import (
     displaced,
@@ -32,10 +32,11 @@ _NODE_KINDS = ("Node", "NodeClaim")
 class Reconciler:
     """Notes the pods and nodes that other logs' commits name, and commits their next steps."""
 
-    def __init__(self, term: Term[PlanRecord], solver: Solver) -> None:
+    def __init__(self, term: Term[PlanRecord], solver: Solver, successors: Successors) -> None:
         self._term = term
         self._view = view = term.view
         self._solver = solver
+        self._successors = successors
         # A new leader cannot know what the last one missed, so it looks at everything once.
         self._pods = dict.fromkeys([*view.objects.pods, *view.plans.pods])
         given = (name for kind in _NODE_KINDS for name in view.objects.stored.get(kind, ()))
@@ -76,30 +77,11 @@ class Reconciler:
         landed = [step for step in steps if self._is_new_and_bound(step)]
         await self._commit_pods(steps)
         waiting = [pod for pod in pods if needs_a_node(self._view, pod)]
-        if self._view.plans.slots and (landed or waiting):
-            return await self._fill_slots(landed, waiting)
-        return waiting
+        return await self._successors.place(landed, waiting) if landed or waiting else []
 
     def _is_new_and_bound(self, step: PodEntry) -> bool:
         plans = self._view.plans
         return bool(plans.slots) and step.status == "Bound" and step.pod not in plans.pods
-
-    async def _fill_slots(self, landed: list[PodEntry], waiting: list[str]) -> list[str]:
-        """Plans waiting pods into open slots, and returns those that got none.
-
-        A new pod that is already bound uses up a slot of its shape, even one on another node.
-        """
-        open_slots, stamp, admitted = OpenSlots(self._view), self._stamp(), self._view.objects.pods
-        for entry in landed:
-            open_slots.take(entry.shape, entry.node)
-        planned = {
-            pod: stamp.pod(pod, admitted[pod], "Planned", node)
-            for pod in waiting
-            if (node := open_slots.take(admitted[pod].shape))
-        }
-        news = [PodsChanged(list(planned.values()))] if planned else []
-        await self._term.commit([*open_slots.records(), *news])
-        return [pod for pod in waiting if pod not in planned]
 
     async def _step_nodes(self) -> None:
         view, stamp = self._view, self._stamp()

@@ -18,10 +18,19 @@ from tenon_scheduler import arbiter, slots
 from tenon_scheduler.batching import Batch, Retries
 from tenon_scheduler.committing import plan_records
 from tenon_scheduler.landings import LatePods
+from tenon_scheduler.look_ahead import (
+    NO_FORECAST,
+    Forecast,
+    Surprises,
+    abandoned_slots,
+    forecast_of,
+    outlook,
+)
 from tenon_scheduler.plan_timeouts import PlanTimeouts
 from tenon_scheduler.reconciling import Reconciler
 from tenon_scheduler.solving import Solver
 from tenon_scheduler.stamp import Stamp
+from tenon_scheduler.successors import Successors
 from tenon_scheduler.transitions.steps import needs_a_node
 from tenon_state.objects import Admission
 from tenon_state.plans import NodeAmended, NodeChanged, PlanRecord, PodsChanged, SlotsHeld
@@ -54,11 +63,13 @@ class _Scheduler:
         self._view = view = term.view
         self._solver = solver
         self._settings = settings
-        self._reconciler = Reconciler(term, solver)
+        self._successors = Successors(term, solver)
+        self._reconciler = Reconciler(term, solver, self._successors)
         self._late_pods = LatePods(term, solver)
         self._timeouts = PlanTimeouts(term)
         self._is_acting = True
         self._batch = Batch(settings.batch_idle, settings.batch_max)
+        self._surprises = Surprises(view)
         self._retries = Retries()
         self._setup_version = -1
         self._unavailable: set[object] = set()  # Sold-out markets, and pools that back off.
@@ -71,7 +82,9 @@ class _Scheduler:
     async def run(self) -> None:
         while True:
             await self._alarm.wait(self._time_to_sleep())
-            self._batch.add(await self._reconciler.reconcile(), monotonic())
+            self._batch.add(new_pods := await self._reconciler.reconcile(), monotonic())
+            if self._surprises.any_in(new_pods):
+                self._batch.note_surprise(monotonic())
             self._notice_offerings()
             if self._may_act():
                 await self._replan_late_pods()
@@ -133,11 +146,7 @@ class _Scheduler:
 
     def _due_at(self) -> float | None:
         """When to solve next. Retries wait for an open batch, so that priority orders them all."""
-        objects = self._view.objects
-        more_coming = objects.consumed.backlog > 0 or objects.synced.unjudged
-        due_at = (
-            self._batch.due_at(more_coming=more_coming) if self._batch else self._retries.due_at()
-        )
+        due_at = self._batch.due_at(outlook(self._view)) if self._batch else self._retries.due_at()
         return None if due_at is None else max(due_at, self._catalogs_due_at)
 
     def _time_to_sleep(self) -> float | None:
@@ -156,8 +165,9 @@ class _Scheduler:
             return False
         retries_at = self._retries.due_at()
         retried = self._take_retries() if retries_at is not None and retries_at <= began else []
+        forecast = forecast_of(self._view)
         pods = dict.fromkeys([*self._batch.take(), *retried])
-        await self._solve(*self._grouped(pods))
+        await self._solve(*self._grouped(pods), forecast)
         if retried:
             self._retries.throttle(began, monotonic())
         return True
@@ -184,13 +194,24 @@ class _Scheduler:
             PodGroup(objects.shapes[shape], names) for shape, names in by_shape.items()
         ], admitted
 
-    async def _solve(self, groups: Sequence[PodGroup], admitted: dict[str, Admission]) -> None:
+    async def _solve(
+        self,
+        groups: Sequence[PodGroup],
+        admitted: dict[str, Admission],
+        forecast: Forecast = NO_FORECAST,
+    ) -> None:
         if not groups:
             return
         term, began = self._term, monotonic()
         seed = f"{term.epoch}/{term.revision}"
-        options = self._settings.solve_options(self._view.plans.committed_price, seed)
-        plan = await self._solver.solve(groups, options)
+        options = self._settings.solve_options(
+            self._view.plans.committed_price, seed, has_scheduler=self._view.capabilities.binds_pods
+        )
+        plan = await self._solver.solve([*groups, *forecast.groups.values()], options)
+        if forecast.groups and (plan is None or plan.unschedulable):
+            # Under a limit, a pod that does not exist must not take the place of one that does.
+            await self._solve(groups, admitted)
+            return
         if plan is None:  # Bisect, so that only the group that breaks the solver is refused.
             await self._solve(groups[: len(groups) // 2], admitted)
             await self._solve(groups[len(groups) // 2 :], admitted)
@@ -198,8 +219,8 @@ class _Scheduler:
         stamp = Stamp(term.revision, time())
         events = [Noticed(each, stamp.time) for each in plan.events if each not in self._reported]
         self._reported.update(plan.events)
-        pools, moved = self._solver.mirror.pools, self._late_pods.recently_consolidated()
-        records = plan_records(self._view, plan, admitted, pools, stamp, moved)
+        pools, moved = self._solver.mirror.pools, self._successors.moves
+        records = plan_records(self._view, plan, admitted, pools, stamp, moved, forecast)
         await term.commit([*records, *events])
         time_solve(term.cluster, seconds := monotonic() - began)
         (_log.info if plan.claims else _log.debug)(
@@ -213,6 +234,7 @@ class _Scheduler:
     async def _decide_moves(self) -> None:
         term, view = self._term, self._view
         await term.commit(slots.expired(view, time()))
+        await term.commit(abandoned_slots(view))
         while records := arbiter.forget_an_ended_move(view, time()):
             await term.commit(records)
         if move := arbiter.undecided(view):

@@ -7,6 +7,7 @@ import structlog
 
 from tenon_model import labels
 from tenon_model.changes import Changes
+from tenon_model.move import Landing, WaitingSuccessor
 from tenon_model.node import Node
 from tenon_model.plan import Plan, SolveOptions, Unschedulable
 from tenon_model.pod import PodGroup
@@ -59,6 +60,13 @@ class Solver:
         return await self._worker.call(
             lambda cluster: cluster.objection(move.nodes, move.claims, move.landings, is_stale)
         )
+
+    async def deal(
+        self, successors: list[WaitingSuccessor], slots: list[Landing], unevicted: list[Landing]
+    ) -> dict[str, str]:
+        """Returns the node of each successor for which there is room without a launch."""
+        await self.update()
+        return await self._worker.call(lambda cluster: cluster.deal(successors, slots, unevicted))
 
     async def misfits(self, planned: NodeEntry, real: Node) -> dict[str, str]:
         """Says which pods cannot stay on a claim that was launched as `real`, and why.

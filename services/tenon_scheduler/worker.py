@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from tenon_model.move import Landing
+from tenon_model.move import Landing, WaitingSuccessor
 from tenon_model.node import Node, NodeClaim
 from tenon_model.plan import Plan, SolveOptions
 from tenon_model.pod import PodGroup, PodShape
 from tenon_solver.cluster.mirrored import MirroredCluster
 from tenon_solver.consolidation.check import why_move_does_not_fit
+from tenon_solver.consolidation.dealing import deal
 from tenon_solver.output.explain import obstacle_on
 from tenon_solver.solve import solve
 
@@ -32,6 +33,11 @@ class SchedulingCluster(MirroredCluster):
                 else:
                     cluster.add_pods(name, shape)
         return refused
+
+    def deal(
+        self, successors: list[WaitingSuccessor], slots: list[Landing], unevicted: list[Landing]
+    ) -> dict[str, str]:
+        return deal(self.cluster, successors, slots, unevicted)
 
     def objection(
         self,

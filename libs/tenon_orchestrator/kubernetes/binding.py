@@ -8,6 +8,7 @@ kube-scheduler must bind, Tenon nominates the planned node.
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from time import time
 
 import structlog
 from prometheus_client import Counter
@@ -46,6 +47,9 @@ class Bindings:
         # Pods that are dealt with but that the view still shows as `Planned`, with their revisions.
         self._bound: dict[str, int] = {}
         self._left_to_scheduler: dict[str, int] = {}
+        self._bound_at: dict[str, float] = {}  # By claim: when a binding was last attempted.
+        self._opening: set[str] = set()
+        self._started_at = time()  # The leader before this one may have been binding until then.
         self._concurrency = asyncio.Semaphore(_AT_ONCE)
 
     async def bind(self, due: Sequence[PodEntry]) -> list[PodEntry]:
@@ -68,6 +72,14 @@ class Bindings:
     def progress(self) -> tuple[int, int]:
         """A cache key that changes as soon as a pod is bound or left to kube-scheduler."""
         return len(self._bound), len(self._left_to_scheduler)
+
+    def bound_at(self, name: str) -> float:
+        """When Tenon last bound a pod to the claim's node, or may have."""
+        return self._bound_at.get(name, self._started_at)
+
+    def stop_binding(self, name: str) -> None:
+        """Binds nothing more to a node that is about to open, though the cache shows it held."""
+        self._opening.add(name)
 
     async def nominate(self, name: str, node: Node) -> None:
         """Sets `nominatedNodeName` on the node's unbound pods.
@@ -101,7 +113,8 @@ class Bindings:
 
     def _open_to_binding(self, name: str) -> Node | None:
         node = self._inventory.node_of(name)
-        return node if node and node.is_held and node.is_initialized else None
+        is_held = node and node.is_held and name not in self._opening
+        return node if node and is_held and node.is_initialized else None
 
     async def _bind_in_order(self, group: list[PodEntry]) -> None:
         for entry in group:
@@ -133,6 +146,8 @@ class Bindings:
                 if _is_final(error):
                     self._leave_to_scheduler(entry, str(error))
                 return False
+            finally:
+                self._bound_at[entry.node] = time()
         self._bound[entry.pod] = entry.revision
         _OUTCOMES.labels("Bound").inc()
         return True
@@ -143,7 +158,9 @@ class Bindings:
         _log.debug("left to kube-scheduler", pod=entry.pod, node=entry.node, cause=why)
 
     def _forget_settled(self) -> None:
-        placed = self._view.plans.pods
+        placed, nodes = self._view.plans.pods, self._view.plans.nodes
+        self._bound_at = {name: at for name, at in self._bound_at.items() if name in nodes}
+        self._opening = {name for name in self._opening if name in nodes}
         self._bound, self._left_to_scheduler = (
             {pod: at for pod, at in done.items() if pod in placed and placed[pod].revision == at}
             for done in (self._bound, self._left_to_scheduler)

@@ -6,6 +6,7 @@ were planned for it.
 """
 
 import asyncio
+import math
 from typing import NamedTuple
 
 import structlog
@@ -22,6 +23,10 @@ from tenon_state.view import View
 
 LONGEST_HOLD_SECONDS = 600.0
 PLAN_PATIENCE_SECONDS = 30.0
+SETTLE_SECONDS = 2.0
+"""How long a hold outlasts Tenon's last binding. kube-scheduler hears of pods and of Nodes on
+separate watches, and would overfill a node that it saw open before it saw those pods."""
+
 _RELEASE_PAUSES = (0, 0.5, 1, 2, 4, 8, 16, 30, 60, 60, 60, 60)
 _STARTING = ("Planned", "Launched")
 _log = structlog.get_logger()
@@ -31,7 +36,7 @@ class _UnboundPods(NamedTuple):
     """A summary of the cluster's pods that are not bound yet."""
 
     plans: set[int]  # The revisions of the plans whose pods Tenon has yet to bind.
-    shapes: set[str]  # The shapes of the pods that wait for kube-scheduler.
+    slot_keys: set[str]  # The owners and shapes of the pods that wait for kube-scheduler.
 
 
 class Holds:
@@ -46,34 +51,40 @@ class Holds:
         self._bindings = bindings
         self._cached: tuple[tuple[int, ...], _UnboundPods] = ((), _UnboundPods(set(), set()))
 
-    def is_over(self, name: str, node: Node, now: float) -> bool:
-        """Whether the claim's Node has a hold annotation that should now be released."""
-        bindings = self._bindings
+    def ends_at(self, name: str, node: Node) -> float:
+        """When the hold on the claim's Node should be released, if nothing but time passes."""
         if (since := node.held_since) is None:
-            return False
-        if not (bindings.holds_nodes and node.is_held) or now > since + LONGEST_HOLD_SECONDS:
-            return True
-        entry = self._view.plans.nodes.get(name)
+            return math.inf
+        if not (self._bindings.holds_nodes and node.is_held):
+            return -math.inf
+        useful_until = max(self._useful_until(name), self._bindings.bound_at(name) + SETTLE_SECONDS)
+        return min(useful_until, since + LONGEST_HOLD_SECONDS)
+
+    def _useful_until(self, name: str) -> float:
+        bindings, entry = self._bindings, self._view.plans.nodes.get(name)
         if entry is None or not entry.claimed_at or entry.phase in _STARTING:
-            return False
+            return math.inf
         unbound = bindings.unbound(name)
         if any(map(bindings.will_bind, unbound)):
-            return False
+            return math.inf
         if unbound:  # These pods need kube-scheduler, which cannot bind them to a cordoned node.
-            return True
-        pending = self._unbound_pods()
-        if entry.claimed_at in pending.plans and now < entry.time + PLAN_PATIENCE_SECONDS:
-            return False  # Its spare room would draw pods that are about to be bound elsewhere.
+            return -math.inf
         # A replacement stays held for the pods that a move will evict, unless such a pod is already
         # waiting for kube-scheduler: under a topology spread, the only place for that pod may be a
         # slot on this node.
-        expected = {each.shape.id for each in self._view.plans.slots.get(name, ())}
-        return not expected or not expected.isdisjoint(pending.shapes)
+        pending = self._unbound_pods()
+        expected = {each.key for each in self._view.plans.slots.get(name, ())}
+        if expected and expected.isdisjoint(pending.slot_keys):
+            return math.inf
+        # Its spare room would draw pods that are about to be bound elsewhere.
+        return (
+            entry.time + PLAN_PATIENCE_SECONDS if entry.claimed_at in pending.plans else -math.inf
+        )
 
     def _unbound_pods(self) -> _UnboundPods:
         plans, bindings = self._view.plans, self._bindings
         if self._cached[0] != (state := (plans.position, *bindings.progress)):
-            pending = _UnboundPods(set(), {each.shape for each in plans.unschedulable.values()})
+            pending, waiting = _UnboundPods(set(), set()), list(plans.unschedulable)
             for name, entry in plans.nodes.items():
                 node = self._inventory.node_of(name)
                 is_binding = entry.phase in _STARTING or (node is not None and node.is_held)
@@ -81,7 +92,9 @@ class Holds:
                     if is_binding and bindings.will_bind(pod):
                         pending.plans.add(entry.claimed_at)
                     else:
-                        pending.shapes.add(pod.shape)
+                        waiting.append(pod.pod)
+            for admission in filter(None, map(self._view.objects.pods.get, waiting)):
+                pending.slot_keys.update((admission.owner, admission.shape))
             self._cached = (state, pending)
         return self._cached[1]
 

@@ -138,9 +138,13 @@ class ClaimLifecycle:
             if (written := await self._write(node, change)) is None:
                 return None
             node = written
-        if self._holds.is_over(name, node, time()):
+        held_for = self._holds.ends_at(name, node) - time()
+        if held_for <= 0:
+            bindings.stop_binding(name)
             await bindings.nominate(name, node)
             await self._holds.release(node)
+        elif held_for < _RESYNC_SECONDS:
+            asyncio.get_running_loop().call_later(held_for, self.enqueue, name)
         return node
 
     def _is_draining(self, name: str) -> bool:

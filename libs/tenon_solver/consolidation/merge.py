@@ -202,7 +202,7 @@ class _Accounts:
         for index, move in enumerate(self._moves):
             if move.reason == "Underutilized":
                 ceiling = most_to_spend(
-                    self._freed[index], self._evictions[index], self._min_savings
+                    self._freed[index], self._evictions[index] * self._min_savings
                 )
                 if not cap_price(self._draft, self._draft_nodes[index], ceiling):
                     losing.update(move.nodes)

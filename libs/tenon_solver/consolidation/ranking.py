@@ -1,21 +1,20 @@
-"""Guesses what giving up each node would save, so that few trials are needed.
+"""Guesses what disrupting each node would save, so that few trials are needed.
 
 The duals of the covering program say what each pod would cost in an ideal fleet. A node wastes
 its price less what its pods would cost, and free room elsewhere houses some of them for nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tenon_model.catalog import instances_left
 from tenon_model.labels import POOL
-from tenon_model.plan import SolveOptions
-from tenon_model.prices import Prices
+from tenon_policy.savings import Hurdle
 from tenon_solver.bits import Floats, to_flags
-from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.movable import as_pending, disruption_cost, movable
+from tenon_solver.consolidation.trial import Trials
 from tenon_solver.draft.pod_classes import Demand
 from tenon_solver.output.lower_bound import fair_prices
 from tenon_solver.packing.problem import fit_counts
@@ -24,10 +23,13 @@ _NODES_SAMPLED = 256
 
 
 class NodeEstimate(NamedTuple):
+    """A guess at what disrupting one node would save, and cost."""
+
     node: str
     pool: str
     pods: int
     weight: float  # Of its evictions.
+    least_saving: float  # Dollars an hour that they are worth.
     price: float
     waste: float  # Dollars an hour that new nodes for its pods might save.
     elsewhere: float  # How many of its average pod the other nodes have room for.
@@ -37,10 +39,10 @@ class NodeEstimate(NamedTuple):
 class Ranking:
     """Prices the pods once, and ranks the nodes as they stand at each call."""
 
-    def __init__(
-        self, cluster: Cluster, prices: Prices, nodes: Sequence[str], options: SolveOptions
-    ) -> None:
-        self._cluster, self._prices = cluster, prices
+    def __init__(self, trials: Trials, nodes: Sequence[str], hurdles: Mapping[str, Hurdle]) -> None:
+        cluster, options = trials.cluster, trials.options.solve
+        self._cluster, self._prices, self._hurdles = cluster, trials.prices, hurdles
+        self._per_eviction = trials.options.min_savings_per_eviction
         pods = (each for name in nodes for each in movable(cluster.nodes[name]))
         demand = Demand(cluster, as_pending(pods), options)
         self._class_of = {key: each.index for each in demand.classes for key in set(each.pods)}
@@ -69,19 +71,29 @@ class Ranking:
         average = loads.sum(axis=0, keepdims=True) / pods.sum()
         room = fit_counts(average, free[rows])[0] * worth.sum() / pods.sum()
         elsewhere = _absorbed(loads / pods[:, None], rows, free)
-        prices = [self._prices.of(state.node) or 0.0 for state in states]
-        figures = zip(
-            prices, (prices - worth).tolist(), elsewhere.tolist(), room.tolist(), strict=True
-        )
-        return [
-            NodeEstimate(
-                state.node.name, state.labels[POOL], int(count), disruption_cost(own), *rest
+        pools = np.unique([state.labels[POOL] for state in states], return_inverse=True)[1]
+        pod_price = (np.bincount(pools, worth) / np.bincount(pools, pods))[pools]
+        estimates = []
+        for at, state in enumerate(states):
+            name, count = state.node.name, int(pods[at])
+            price, hurdle = self._prices.of(state.node) or 0.0, self._hurdles.get(name, Hurdle())
+            least = hurdle.least_saving(price, count, pod_price.item(at), self._per_eviction)
+            estimate = NodeEstimate(
+                node=name,
+                pool=state.labels[POOL],
+                pods=count,
+                weight=disruption_cost(moving[at]) * hurdle.eviction_cost,
+                least_saving=least,
+                price=price,
+                waste=price - worth.item(at),
+                elsewhere=elsewhere.item(at),
+                room=room.item(at),
             )
-            for state, own, count, rest in zip(states, moving, pods, figures, strict=True)
-        ]
+            estimates.append(estimate)
+        return estimates
 
     def _free_room(self) -> Floats:
-        """By slot, and then a row for each reserved instance that is not in use."""
+        """By row, and then a row for each reserved instance that is not in use."""
         cluster = self._cluster
         free = cluster.free(self._resources).astype(float)
         free[~to_flags(cluster.present & ~cluster.closed & ~cluster.cordoned, len(free))] = 0

@@ -1,4 +1,4 @@
-"""Finds the move that saves most for each eviction, among the nodes that may be given up."""
+"""Finds the move that saves most for each eviction, among the nodes that may be disrupted."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,6 +10,7 @@ from tenon_model.move import Findings, MoveOptions, MovePlan
 from tenon_model.pod import Obstacle
 from tenon_policy.reasons import Reason
 from tenon_policy.reserved import is_reserved
+from tenon_policy.savings import Hurdle
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
 from tenon_solver.consolidation.movable import movable
@@ -37,7 +38,7 @@ class _Tried(NamedTuple):
 
 def best_move(
     cluster: Cluster,
-    nodes: Collection[str],
+    nodes: Mapping[str, Hurdle],
     allowed: Mapping[str, int],
     options: MoveOptions,
     looked_at: Collection[str] = (),
@@ -48,7 +49,7 @@ def best_move(
     nodes that an earlier call kept while the cluster was as it is: they join moves but start none.
     The cluster is left as it was.
     """
-    search = MoveSearch(Trials(cluster, options, overlap=True), looked_at)
+    search = MoveSearch(Trials(cluster, options, overlap=True), nodes, looked_at)
     move = search.best(sorted(nodes), allowed, _WORK[options.solve.effort])
     return Findings(move, search.kept, finished=move is not None or search.work > 0)
 
@@ -78,13 +79,18 @@ class MoveSearch:
     seldom pack better among themselves, so if those disappoint it tries wider and wider mixes.
     """
 
-    def __init__(self, trials: Trials, looked_at: Collection[str] = (), least: float = 0.0) -> None:
+    def __init__(
+        self,
+        trials: Trials,
+        hurdles: Mapping[str, Hurdle] = {},
+        looked_at: Collection[str] = (),
+        least: float = 0.0,
+    ) -> None:
         """With `least`, only mixes are tried, and only a move that saves that much is made."""
         self.kept: dict[str, Obstacle] = {}
         self.work = 0
         self._trials, self._cluster = trials, trials.cluster
-        self._min_savings = trials.options.min_savings_per_eviction
-        self._least = least
+        self._hurdles, self._least = hurdles, least
         self._looked_at = set(looked_at)
         self._mixes_failed = bool(looked_at)
         self._stuck: set[str] = set()
@@ -122,7 +128,7 @@ class MoveSearch:
         if not nodes:
             return None
         if self._ranking is None:
-            self._ranking = Ranking(self._cluster, prices, nodes, self._trials.options.solve)
+            self._ranking = Ranking(self._trials, nodes, self._hurdles)
         ranked = sorted(self._ranking.estimates(nodes), key=lambda each: -each.waste / each.weight)
         ranked = [each for each in ranked if allowed is None or allowed.get(each.pool, 0) > 0]
         if self._least:
@@ -190,7 +196,7 @@ class MoveSearch:
         return [each for each in paying if each.waste / each.weight >= least]
 
     def _pays(self, saving: float, estimate: NodeEstimate) -> bool:
-        return saving > 0 and saving >= self._min_savings * estimate.pods
+        return saving > 0 and saving >= estimate.least_saving
 
     def _best_mix(
         self, ranked: list[NodeEstimate], allowed: Mapping[str, int] | None
@@ -205,7 +211,7 @@ class MoveSearch:
             if len(mix) <= before:
                 break
             guess, stuck = sum(each.waste for each in mix), len(self._stuck)
-            pays = guess >= max(self._min_savings * sum(each.pods for each in mix), self._least)
+            pays = guess >= max(sum(each.least_saving for each in mix), self._least)
             if (
                 pays
                 and (tried := self._try(mix, guess))
@@ -226,7 +232,7 @@ class MoveSearch:
             return None
         names = [each.node for each in group]
         self.work -= sum(each.pods for each in group) + _WORK_A_TRIAL
-        result = self._trials.cheaper(names)
+        result = self._trials.cheaper(names, sum(each.least_saving for each in group))
         if isinstance(result, MovePlan):
             obstacle = unbalanced(self._cluster, self._trials.prices, result)
             if obstacle is None:

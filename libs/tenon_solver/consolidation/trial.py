@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,12 +12,13 @@ from tenon_model import labels
 from tenon_model.move import Landing, MoveOptions, MovePlan
 from tenon_model.node import NodeClaim
 from tenon_model.plan import SolveOptions
-from tenon_model.pod import Obstacle, PodShape
+from tenon_model.pod import Obstacle, PodGroup, PodShape
 from tenon_model.prices import Prices
 from tenon_policy.reasons import Reason
 from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.consolidation.movable import as_pending, movable, vacate
 from tenon_solver.consolidation.preferences import MetPreferences, concerned, met_preferences
+from tenon_solver.consolidation.rehearsal import Prediction, Rehearsal
 from tenon_solver.draft.first_choices import choose_offers
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.output.claims import write_claims
@@ -26,6 +28,9 @@ from tenon_solver.solve import placements_of
 
 _SPOT_TYPES_NEEDED = 15
 _NO_SPOT_TO_SPOT = "spot nodes are replaced by spot ones only with --spot-to-spot"
+_REHEARSALS = 3
+_REPLANS = 3
+_MAY_NOT_LAND = "in some orders of arrival, kube-scheduler would leave one of its pods no room"
 _LEAST_SAVING = 1e-5  # Dollars an hour: any less is rounding.
 
 
@@ -33,27 +38,28 @@ MovablePods = list[tuple[NodeState, PodShape, int]]
 
 
 class Refusal(NamedTuple):
+    """Why some nodes cannot be disrupted together."""
+
     obstacle: Obstacle
-    culprits: tuple[
-        str, ...
-    ] = ()  # The nodes that are to blame, if it is not the group as a whole.
+    culprits: tuple[str, ...] = ()  # The nodes to blame, if it is not the group as a whole.
 
 
 class Trials:
-    """With `overlap`, nodes count toward their pools' limits beside their replacements."""
+    """Tries out moves on a cluster, and leaves it as it was."""
 
     def __init__(self, cluster: Cluster, options: MoveOptions, *, overlap: bool) -> None:
+        """With `overlap`, nodes count toward their pools' limits beside their replacements."""
         self.cluster, self.options, self._overlap = cluster, options, overlap
         self.prices = Prices(cluster.setup)
         self._made = 0
 
-    def cheaper(self, nodes: Sequence[str]) -> MovePlan | Refusal:
-        """A move that saves enough for its evictions, even at its dearest fallbacks."""
+    def cheaper(self, nodes: Sequence[str], least_saving: float = 0.0) -> MovePlan | Refusal:
+        """A move that saves at least that much an hour, even at its dearest fallbacks."""
         moving, freed = self._moving_and_freed(nodes)
         evictions = sum(count for _, _, count in moving)
         if not evictions:
             return MovePlan("Empty", tuple(nodes), (), (), 0, freed)
-        ceiling = most_to_spend(freed, evictions, self.options.min_savings_per_eviction)
+        ceiling = most_to_spend(freed, least_saving)
         options, stated = self.options.solve, self.options.solve.preference_policy == "Respect"
         shapes = concerned(self.cluster, {s.id: s for _, s, _ in moving}.values(), stated=stated)
         before = met_preferences(self.cluster, shapes, stated=stated)
@@ -62,10 +68,15 @@ class Trials:
             # Meeting a preference that is not met now is no reason to pay more.
             ways.append(replace(options, preference_policy="Ignore"))
         refusals = []
+        plan = (
+            self._rehearsed
+            if self.options.landing != "planned"
+            else partial(self._plan, "Underutilized")
+        )
         with self.cluster.temporarily():
             vacate(self.cluster, nodes, counted=self._overlap)
             for way in ways:
-                move = self._plan("Underutilized", nodes, moving, freed, ceiling, way)
+                move = plan(nodes, moving, freed, ceiling, way)
                 if isinstance(move, MovePlan):
                     with self.cluster.temporarily():
                         land(self.cluster, move.replacements, move.landings)
@@ -86,8 +97,6 @@ class Trials:
 
     def at_any_price(self, nodes: Sequence[str], reason: Reason) -> MovePlan | Refusal:
         moving, freed = self._moving_and_freed(nodes)
-        if not moving:
-            return MovePlan(reason, tuple(nodes), (), (), 0, freed)
         with self.cluster.temporarily():
             vacate(self.cluster, nodes, counted=self._overlap)
             return self._plan(reason, nodes, moving, freed, None, self.options.solve)
@@ -96,6 +105,52 @@ class Trials:
         states = [self.cluster.nodes[name] for name in nodes]
         moving = [(state, *pods) for state in states for pods in movable(state)]
         return moving, sum(self.prices.of(state.node) or 0.0 for state in states)
+
+    def _rehearsed(
+        self,
+        nodes: Sequence[str],
+        moving: MovablePods,
+        freed: float,
+        ceiling: float,
+        options: SolveOptions,
+    ) -> MovePlan | Refusal:
+        """Buys for the pods that kube-scheduler will find no room for, whichever those may be.
+
+        If a later rehearsal leaves a pod with no place, the move is planned again for that outcome.
+        """
+        pending = as_pending((shape, count) for _, shape, count in moving)
+        shapes = {group.shape.id: group.shape for group in pending}
+        expected = Rehearsal(self.cluster, pending, options).predict(0)
+        for _ in range(_REPLANS):
+            landed = [Landing(node, shapes[key], n) for (node, key), n in expected.landed.items()]
+            left = _only(moving, expected.left)
+            with self.cluster.temporarily():
+                land(self.cluster, (), landed)
+                move = self._plan("Underutilized", nodes, left, freed, ceiling, options)
+            if isinstance(move, Refusal):
+                return move
+            move = replace(
+                move, landings=(*landed, *move.landings), evictions=sum(e[2] for e in moving)
+            )
+            if (mishap := self._mishap(move, pending, options)) is None:
+                return move
+            expected = mishap
+        return Refusal(Obstacle("PodHasNoPlace", _MAY_NOT_LAND))
+
+    def _mishap(
+        self, move: MovePlan, pending: Sequence[PodGroup], options: SolveOptions
+    ) -> Prediction | None:
+        """An outcome in which some pod has no place. The pods on replacements count as left too."""
+        new = {claim.name for claim in move.replacements}
+        held = [e for e in move.landings if e.node in new and self.options.landing == "held"]
+        with self.cluster.temporarily():
+            land(self.cluster, move.replacements, ())
+            rehearsal = Rehearsal(self.cluster, pending, options, new, held)
+            outcomes = map(rehearsal.predict, range(1, 1 + _REHEARSALS))
+            if mishap := next((each for each in outcomes if each.left), None):
+                for node, key in [each for each in mishap.landed if each[0] in new]:
+                    mishap.left[key] += mishap.landed.pop((node, key))
+        return mishap
 
     def _plan(
         self,
@@ -106,6 +161,8 @@ class Trials:
         ceiling: float | None,
         options: SolveOptions,
     ) -> MovePlan | Refusal:
+        if not moving:
+            return MovePlan(reason, tuple(nodes), (), (), 0, freed)
         for _, shape, _ in moving:
             if shape.obstacle:
                 return _stuck(shape.obstacle, _nodes_with(moving, {shape.id}))
@@ -163,6 +220,16 @@ def _has_unmet_preference(cluster: Cluster, moving: MovablePods, met: MetPrefere
     )
 
 
+def _only(moving: MovablePods, counts: Counter[str]) -> MovablePods:
+    """That many of the pods of each shape."""
+    left, chosen = counts.copy(), []
+    for state, shape, count in moving:
+        if taken := min(count, left[shape.id]):
+            left[shape.id] -= taken
+            chosen.append((state, shape, taken))
+    return chosen
+
+
 def _nodes_with(moving: MovablePods, shape_ids: set[str]) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(each.node.name for each, shape, _ in moving if shape.id in shape_ids)
@@ -174,8 +241,9 @@ def _stuck(obstacle: Obstacle, nodes: tuple[str, ...]) -> Refusal:
     return Refusal(Obstacle("PodHasNoPlace", message), nodes)
 
 
-def most_to_spend(freed: float, evictions: int, savings_per_eviction: float) -> float:
-    return freed - max(savings_per_eviction * evictions, _LEAST_SAVING)
+def most_to_spend(freed: float, least_saving: float) -> float:
+    """What a move's replacements may cost, if its nodes cost `freed`."""
+    return freed - max(least_saving, _LEAST_SAVING)
 
 
 def cap_price(draft: PlanDraft, new_nodes: list[DraftNode], ceiling: float) -> bool:

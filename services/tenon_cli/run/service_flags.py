@@ -90,6 +90,11 @@ _SHARED: list[Callable[[Any], Any]] = [
         click.option(name, envvar=variable(_setting(name)), show_default=True, **details)
         for name, details in SOLVER_FLAGS.items()
     ),
+    flag(
+        "--fragmentation-charge",
+        "With Kubernetes: dollars an hour added to --node-charge, to favour fewer, larger nodes.",
+        type=Amount(0, 1000),
+    ),
     flag("--batch-idle", "Solve once no pod has come for this long.", type=_Duration()),
     flag("--batch-max", "Solve once a pod has waited this long.", type=_Duration()),
     flag("--sim-boot-time", "How long a simulated node takes to start.", type=_Duration()),

@@ -50,9 +50,9 @@ class ObjectCopier:
         self._staged = staged
         self._live = live
         self._admitter = Admitter(staged)
-        self._control = AdmissionControl()
+        self.control = AdmissionControl()
         self._nodes = NodeCopier(staged, live)
-        self._pods = PodCopier(staged, live, self._control, self._nodes, self._admitter.daemons)
+        self._pods = PodCopier(staged, live, self.control, self._nodes, self._admitter.daemons)
         # Whatever the log has is checked once, so that what was deleted meanwhile is dropped.
         self._due: dict[str, dict[str, None]] = {kind: {} for kind in KINDS}
         for kind, stored in staged.objects.stored.items():
@@ -116,11 +116,11 @@ class ObjectCopier:
             )
         elif seen is None:
             self._admitter.apply([Deletion(kind, key)])
-            self._control.drop(kind, key)
+            self.control.drop(kind, key)
         elif refusal := seen.refusal or _why_managed_elsewhere(seen):
             self._refuse(seen, refusal)
         else:
-            self._control.put(seen.manifest)
+            self.control.put(seen.manifest)
             for rejection in self._admitter.apply([seen.manifest])[1]:
                 self._refuse(seen, rejection.message)
         if kind in AdmissionControl.VOLUME_KINDS:

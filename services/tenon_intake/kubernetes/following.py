@@ -11,6 +11,7 @@ from tenon_intake.admission.consuming import Consumer
 from tenon_intake.admission.crashes import CrashCounter
 from tenon_intake.admission.staging import StagedObjects
 from tenon_intake.kubernetes.copying import KINDS, OPTIONAL_KINDS, ObjectCopier
+from tenon_intake.kubernetes.scale_ups import ScaleUps
 from tenon_intake.kubernetes.shadowing import ShadowReporter
 from tenon_kube.client import Client
 from tenon_kube.manifests import LIVE_PODS, Seen, reader_of
@@ -76,6 +77,7 @@ class ApiServerSync:
         self._copier = ObjectCopier(
             staged, {each.resource.kind: each.objects for each in self._watches}
         )
+        self._scale_ups = ScaleUps(self._copier.control)
         self._has_listed = False
 
     @property
@@ -87,6 +89,8 @@ class ApiServerSync:
 
     def _changed(self, before: Seen | None, after: Seen | None) -> None:
         self._copier.changed(before, after)
+        if self._unsynced.mode == "active":
+            self._scale_ups.changed(before, after)
         self._has_changes.set()
 
     async def run(self) -> None:
@@ -126,8 +130,11 @@ class ApiServerSync:
         if self.trouble:
             return self._unsynced
         is_due = not self._copier and now >= last.time + _HEARTBEAT_SECONDS
-        unjudged = bool(self._copier.unjudged)
-        return replace(last, time=now if is_due else last.time, unjudged=unjudged)
+        arriving = set(self._copier.unjudged.values())
+        scale_ups = self._scale_ups.current(arriving)
+        unjudged = bool(arriving.difference(each.owner for each in scale_ups))
+        moment = now if is_due else last.time
+        return replace(last, time=moment, unjudged=unjudged, scale_ups=scale_ups)
 
     def _request_drains(self) -> None:
         """Turns `kubectl delete` of a Node or a NodeClaim into a request to drain it."""

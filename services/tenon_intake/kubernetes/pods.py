@@ -52,7 +52,7 @@ class PodCopier:
         nodes: NodeCopier,
         daemons: DaemonSizes,
     ) -> None:
-        self.unjudged: set[str] = set()  # Pods that kube-scheduler has yet to try.
+        self.unjudged: dict[str, str] = {}  # Pods that kube-scheduler has yet to try, to owners.
         self._staged = staged
         self._live = live
         self._control = control
@@ -110,7 +110,7 @@ class PodCopier:
 
     def _store(self, key: str, pod: Pod | None) -> None:
         staged, namespace = self._staged, key.partition("/")[0]
-        self.unjudged.discard(key)
+        self.unjudged.pop(key, None)
         for claim in self._exclusive.pop(key, ()):
             self._users[claim].discard(key)
             if not self._users[claim]:
@@ -135,7 +135,7 @@ class PodCopier:
         if before and before.uid == pod.metadata.uid:
             return True
         if pod.is_unjudged:
-            self.unjudged.add(pod.key)
+            self.unjudged[pod.key] = pod.owner
         return pod.status.is_unschedulable and not pod.status.nominated_node_name
 
     def _admit(self, pod: Pod, before: Admission | None, is_unmodelled: bool) -> None:

@@ -44,7 +44,12 @@ def plan_inputs(
     nodes, pods_on = ({}, {}) if view.capabilities.owns_objects else (plans.nodes, plans.pods_on)
     return PlanInputs(
         body,
-        replace(settings.solve_options(plans.committed_price), effort=effort),
+        replace(
+            settings.solve_options(
+                plans.committed_price, has_scheduler=view.capabilities.binds_pods
+            ),
+            effort=effort,
+        ),
         show_pods,
         settings,
         [bytes(each.body) for each in stored if not each.refusal],

@@ -8,8 +8,14 @@ import pytest
 from tenon_model import labels
 from tenon_model.pod import PodShape
 from tenon_model.pool import NodePool
+from tenon_orchestrator.kubernetes import binding
 from tenon_orchestrator.kubernetes.binding import Bindings
-from tenon_orchestrator.kubernetes.holds import LONGEST_HOLD_SECONDS, PLAN_PATIENCE_SECONDS, Holds
+from tenon_orchestrator.kubernetes.holds import (
+    LONGEST_HOLD_SECONDS,
+    PLAN_PATIENCE_SECONDS,
+    SETTLE_SECONDS,
+    Holds,
+)
 from tenon_orchestrator.kubernetes.objects import FINALIZER, Node, timestamp_text
 from tenon_state.plans import NodeChanged, Slot, SlotsHeld
 from tests.support.views import SHAPE, commit, node_entry, place, view_of
@@ -58,21 +64,32 @@ class Cluster:
     async def bind(self, pod):
         await self._bindings.bind([self.view.plans.pods[f"default/{pod}"]])
 
-    def is_open(self, now=1):
-        return self._holds.is_over("a", self._nodes["a"], now)
+    def is_open(self, now=SETTLE_SECONDS):
+        return now >= self._holds.ends_at("a", self._nodes["a"])
 
 
 @pytest.fixture
-def cluster():
+def cluster(monkeypatch):
+    monkeypatch.setattr(binding, "time", lambda: 0.0)
     return Cluster()
 
 
 async def test_a_node_is_held_until_its_pods_are_bound_or_its_time_is_up(cluster):
     cluster.plan("web", "a")
-    assert not cluster.is_open(LONGEST_HOLD_SECONDS)
-    assert cluster.is_open(LONGEST_HOLD_SECONDS + 1)
+    assert not cluster.is_open(LONGEST_HOLD_SECONDS - 1)
+    assert cluster.is_open(LONGEST_HOLD_SECONDS)
     await cluster.bind("web")
     assert cluster.is_open()
+
+
+async def test_a_hold_outlasts_the_last_binding_until_kube_scheduler_has_seen_it(
+    cluster, monkeypatch
+):
+    cluster.plan("web", "a")
+    monkeypatch.setattr(binding, "time", lambda: 100.0)
+    await cluster.bind("web")
+    assert not cluster.is_open(100 + SETTLE_SECONDS / 2)
+    assert cluster.is_open(100 + SETTLE_SECONDS)
 
 
 @pytest.mark.parametrize("phase", ["Planned", "Launched", "Ready"])

@@ -13,13 +13,13 @@ from tenon_model.pod import AffinityTerm, HostPort, PodRules, PodSet, PodShape, 
 from tenon_model.pool import NodePool
 from tenon_model.requirement import Requirement
 from tenon_scheduler import arbiter
-from tenon_scheduler.slots import LINGER_SECONDS, OpenSlots, next_expiry
+from tenon_scheduler.slots import OpenSlots
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.worker import SchedulingCluster
 from tenon_state.disruptions import Move
 from tenon_state.instances import PoolFailures, SoldOut
 from tenon_state.mirror import Mirror
-from tenon_state.objects import PauseSet, Stored, Synced
+from tenon_state.objects import Admission, PauseSet, PodsAdmitted, Stored, Synced
 from tenon_state.offerings import Offered
 from tenon_state.plans import NodeChanged, PodsChanged
 from tests.support.views import commit, node_entry, place, pod_entry, view_of
@@ -129,23 +129,42 @@ def test_no_node_is_forced_out_without_its_cause():
     assert "not due" in arbiter.objection(proposed(), forced, None, 1.0)
 
 
-def test_a_slot_opens_when_a_pod_leaves_and_is_used_up_wherever_one_lands():
+def committed(mode="bus", owner=""):
     view = proposed()
+    commit(view.objects, Synced(mode))
+    commit(view.objects, PodsAdmitted(Admission("uid", WEB.id, owner), ["d/web-0", "d/web-1"]))
     commit(view.plans, *arbiter.commitment(view, MOVE, Stamp(9, 1.0)))
-    assert OpenSlots(view).take(WEB.id) is None
+    return view
+
+
+def evict_one(view):
     commit(view.plans, PodsChanged([pod_entry("d/web-0", "Evicted", "old", shape=WEB)]))
-    assert OpenSlots(view).take(WEB.id, landed_on="stays") == "stays"
-    vacancies = OpenSlots(view)
-    assert [vacancies.take(WEB.id, landed_on="elsewhere") for _ in range(2)] == ["new", None]
-    commit(view.plans, *vacancies.records())
+
+
+def test_a_slot_opens_when_a_pod_leaves_and_is_used_up_wherever_one_lands():
+    view, pod = committed(), Admission("next", WEB.id)
+    assert OpenSlots(view).take(pod) is None
+    evict_one(view)
+    assert OpenSlots(view).take(pod, landed_on="stays")[0] == "stays"
+    slots = OpenSlots(view)
+    assert slots.take(pod, landed_on="elsewhere")[0] == "new"
+    assert slots.take(pod, landed_on="elsewhere") is None
+    commit(view.plans, *slots.records())
     assert list(view.plans.slots) == ["stays"]
 
 
-@pytest.mark.parametrize(("mode", "ends_at"), [("bus", None), ("active", 5.0 + LINGER_SECONDS)])
-def test_slots_outlast_their_move_only_where_controllers_may_be_late(mode, ends_at):
-    view = proposed()
-    commit(view.objects, Synced(mode))
-    commit(view.plans, *arbiter.commitment(view, MOVE, Stamp(9, 1.0)))
+@pytest.mark.parametrize(
+    ("mode", "owner", "is_taken"),
+    [("active", "web", True), ("active", "other", False), ("bus", "web", False)],
+)
+def test_under_kubernetes_a_slot_is_for_any_pod_of_the_same_controller(mode, owner, is_taken):
+    view = committed(mode, "web")
+    evict_one(view)
+    assert bool(OpenSlots(view).take(Admission("next", "another shape", owner))) == is_taken
+
+
+def test_what_is_left_of_its_slots_ends_with_a_move():
+    view = committed("active")
     commit(view.plans, NodeChanged(node_entry("old", "Terminated")))
     commit(view.plans, *arbiter.forget_an_ended_move(view, 5.0))
-    assert next_expiry(view) == ends_at
+    assert view.plans.slots == {}

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 from tenon_model.plan import Plan, Unschedulable
 from tenon_model.pool import NodeBudget, NodePool
 from tenon_scheduler import arbiter
-from tenon_scheduler.batching import Batch, Retries
+from tenon_scheduler.batching import Batch, Outlook, Retries
 from tenon_scheduler.committing import plan_records
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.transitions.steps import node_step, outcomes, pod_step
@@ -83,12 +83,12 @@ def test_a_binding_counts_only_for_the_placement_that_it_was_made_for():
 
 def test_a_batch_closes_after_a_lull_or_at_its_longest_wait():
     batch = Batch(idle_seconds=1, max_seconds=2)
-    assert batch.due_at() is None
+    assert batch.due_at(Outlook()) is None
     batch.add(["a"], 10)
-    assert batch.due_at() == 11
-    assert batch.due_at(more_coming=True) == 12
+    assert batch.due_at(Outlook()) == 11
+    assert batch.due_at(Outlook(has_unknown_pods=True)) == 12
     batch.add(["b"], 11.5)
-    assert batch.due_at() == 12
+    assert batch.due_at(Outlook()) == 12
     assert list(batch.take()) == ["a", "b"]
 
 

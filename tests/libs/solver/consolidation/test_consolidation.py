@@ -3,6 +3,7 @@
 import pytest
 
 from tenon_model.move import MoveOptions
+from tenon_policy.savings import Hurdle
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.search import best_move, replacing_move
 from tests.libs.solver.planning import (
@@ -168,7 +169,9 @@ def a_wasteful_cluster(**pool):
 def test_a_live_move_fits_the_budget_and_starts_with_the_best_paying_node(budget):
     cluster = a_wasteful_cluster()
     before = {name: dict(state.used) for name, state in cluster.nodes.items()}
-    move = best_move(cluster, list(cluster.nodes), {"default": budget}, USUAL).move
+    move = best_move(
+        cluster, dict.fromkeys(cluster.nodes, Hurdle()), {"default": budget}, USUAL
+    ).move
     assert {name: state.used for name, state in cluster.nodes.items()} == before
     assert (move is None) == (budget == 0)
     if move:
