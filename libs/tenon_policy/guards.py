@@ -84,14 +84,18 @@ def _against_moving(
     if treatment.outwaits_pods and facts.lifetime.grace_period is not None:
         return None
     blocker = _first_blocked_pod(facts, objection, now)
-    return blocker or (_against_failing_a_job(facts) if treatment.spares_jobs else None)
+    return blocker or (_against_failing_a_job(facts, reason) if treatment.spares_jobs else None)
 
 
-def _against_failing_a_job(facts: NodeFacts) -> Blocker | None:
-    """A node's pods go together, so each Job must bear the eviction of all that it has there."""
+def _against_failing_a_job(facts: NodeFacts, reason: Reason) -> Blocker | None:
+    """Each Job must bear the eviction of all its pods on the node.
+
+    Consolidation needs it to bear only one here, because `shortlist` counts a whole live move.
+    """
     evictions = Counter(pod.owner for pod in facts.pods if needs_another_node(pod))
     for owner in sorted(evictions.keys() & facts.job_retries.keys()):
-        if evictions[owner] > (left := facts.job_retries[owner]):
+        needed = 1 if TREATMENT[reason].is_consolidation else evictions[owner]
+        if needed > (left := facts.job_retries[owner]):
             name = owner.removeprefix("Job/")
             message = f"Job {name} has {evictions[owner]} of its pods here"
             return Blocker("JobWouldFail", f"{message}, and is known to survive losing only {left}")

@@ -227,12 +227,12 @@ def on_exit(operator, *codes):
     [
         ([job("j")], True),
         ([], False),
-        ([job("j", backoffLimit=2)], True),
-        ([job("j", backoffLimit=1)], False),
-        ([job("j", status={"failed": 4})], True),
-        ([job("j", status={"failed": 4, "uncountedTerminatedPods": {"failed": ["x"]}})], False),
-        ([job("j", status={"terminating": 5})], True),
-        ([job("j", status={"terminating": 5}, podReplacementPolicy="Failed")], False),
+        ([job("j", backoffLimit=1)], True),
+        ([job("j", backoffLimit=0)], False),
+        ([job("j", status={"failed": 5})], True),
+        ([job("j", status={"failed": 5, "uncountedTerminatedPods": {"failed": ["x"]}})], False),
+        ([job("j", status={"terminating": 6})], True),
+        ([job("j", status={"terminating": 6}, podReplacementPolicy="Failed")], False),
         ([job("j", backoffLimit=2**31 - 1, backoffLimitPerIndex=0)], False),
         ([job("j", status={"failed": 7}, backoffLimitPerIndex=9)], True),
         ([job("j", on_disruption("Ignore"), backoffLimit=0)], True),
@@ -260,3 +260,40 @@ def test_a_pdb_blocks_a_node_only_for_a_pod_that_a_drain_would_evict(kind, toler
     cluster = [objects.consolidating_pool(after="0s"), *machine(), guarded, pdb("a", allowed=0)]
     assert previewed(cluster) == live(cluster)
     assert (previewed(cluster)[0] == "PodDisruptionBudget") == is_blocked
+
+
+@pytest.mark.parametrize("verdict_of", [previewed, live])
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("StatefulSet", "ReceivesPods"), ("ReplicaSet", "Empty")]
+)
+def test_a_node_is_not_empty_while_a_stateful_pod_stops_on_it(verdict_of, kind, expected):
+    stopping = running("db-0", "db", stopping=True, kind=kind)
+    assert verdict_of([objects.consolidating_pool(after="0s"), *machine(), stopping])[0] == expected
+
+
+@pytest.mark.parametrize("verdict_of", [previewed, live])
+@pytest.mark.parametrize(
+    ("cpu", "status", "retries", "expected"),
+    [
+        ("7900m", {}, 2, "DaemonDoesNotFit"),
+        ("7900m", {}, 1, "JobWouldFail"),
+        ("7800m", {}, 2, "ConsolidationDisabled"),
+        ("7900m", {"nominatedNodeName": "n"}, 2, "ConsolidationDisabled"),
+        ("7900m", {"conditions": []}, 2, "ConsolidationDisabled"),
+    ],
+)
+def test_only_a_daemon_pod_that_is_crowded_out_is_a_reason(
+    verdict_of, cpu, status, retries, expected
+):
+    pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
+    refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    daemon = running("agent-x", "agent", kind="DaemonSet") | {
+        "spec": objects.pod_spec(cpu, affinity={"nodeAffinity": required}),
+        "status": {"conditions": [refused]} | status,
+    }
+    pods = [running(name, "j", kind="Job") for name in "ab"]
+    pool = objects.consolidating_pool(after="Never")
+    assert (
+        verdict_of([pool, *machine(), daemon, *pods, job("j", backoffLimit=retries)])[0] == expected
+    )
