@@ -123,7 +123,7 @@ class MoveSearch:
     def _underutilized(
         self, nodes: Sequence[str], allowed: Mapping[str, int] | None
     ) -> MovePlan | None:
-        nodes_by_name, prices = self._cluster.nodes, self._trials.prices
+        nodes_by_name = self._cluster.nodes
         nodes = [name for name in nodes if movable(nodes_by_name[name]) and self._has_a_price(name)]
         if not nodes:
             return None
