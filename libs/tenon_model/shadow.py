@@ -1,5 +1,6 @@
 """What shadow mode reports: what Tenon would do to a cluster, and what that would cost or save."""
 
+import math
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -29,8 +30,20 @@ class WouldDisrupt(Struct, frozen=True, gc=False, rename="camel"):
     savings_per_hour: float
 
 
+class Expectation(Struct, frozen=True, gc=False, rename="camel"):
+    """What active mode should really reach, within budgets and under kube-scheduler's choices."""
+
+    savings_per_hour: float
+    evictions: int
+    seconds: int  # From the switch to active mode until its last move.
+
+
 class ShadowReport(Struct, frozen=True, gc=False, rename="camel"):
-    """Prices are in dollars an hour, for the nodes of pools. Budgets and timers are set aside."""
+    """The best case for a cluster, and what to expect. Prices are in dollars an hour.
+
+    They are for the nodes of pools. The best case sets budgets and timers aside, and puts every pod
+    where it is planned.
+    """
 
     current_per_hour: float
     final_per_hour: float  # After every launch and every disruption.
@@ -41,6 +54,7 @@ class ShadowReport(Struct, frozen=True, gc=False, rename="camel"):
     node_claims: tuple[WouldLaunch, ...]  # For pending pods, and as replacements.
     disruptions: tuple[WouldDisrupt, ...]
     time: str = ""  # Since when this has been the report.
+    expected: Expectation | None = None
 
     def messages(self) -> Iterator[Message]:
         for claim in self.node_claims:
@@ -60,6 +74,12 @@ class ShadowReport(Struct, frozen=True, gc=False, rename="camel"):
         bill = (
             f"the pools' nodes cost ${self.current_per_hour:.4f} an hour, and would cost "
             f"${self.final_per_hour:.4f}; {self.evictions} evictions would save "
-            f"${self.savings_per_hour:.4f} an hour"
+            f"${self.savings_per_hour:.4f} an hour at best"
         )
+        if expected := self.expected:
+            minutes = math.ceil(expected.seconds / 60)
+            bill += (
+                f", and active mode should save ${expected.savings_per_hour:.4f} with "
+                f"{expected.evictions} evictions, in about {minutes} minutes"
+            )
         yield EventMessage("Cluster", "shadow", "ShadowReport", bill, self.time)

@@ -179,4 +179,5 @@ def move_message(move: Move) -> DisruptionMessage:
         time=timestamp(move.time),
         message=move.message or None,
         evictions=move.evictions,
+        planned_savings_per_hour=move.planned_savings_per_hour,
     )

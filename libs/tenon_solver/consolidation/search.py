@@ -14,6 +14,7 @@ from tenon_policy.savings import Hurdle
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
 from tenon_solver.consolidation.movable import movable
+from tenon_solver.consolidation.passengers import Group, twins, without_passengers
 from tenon_solver.consolidation.ranking import NodeEstimate, Ranking
 from tenon_solver.consolidation.trial import Refusal, Trials
 
@@ -25,12 +26,13 @@ _CORE_SHARE = 0.1  # The best nodes that are tried on their own are at most this
 _SIMILAR_PAYOFF = 0.75
 _CLOSE_TO_THE_GUESS = 0.85
 _SMALLEST_MIX = 12
-_SEPARATE_MOVE_RATIO = (
-    2.5  # A move that pays this many times what a wider one does is made on its own.
-)
+_SEPARATE_MOVE_RATIO = 2.5  # A move that pays this many times a wider one is made on its own.
 
 
 class _Tried(NamedTuple):
+    """A move that pays, and how well."""
+
+    group: Group
     move: MovePlan
     payoff: float  # Dollars an hour for each weighted eviction.
     realised: float  # The share of the guess that it saves.
@@ -73,7 +75,7 @@ def replacing(trials: Trials, nodes: Sequence[str], reason: Reason) -> Findings:
 
 
 class MoveSearch:
-    """Remembers which nodes it has looked at, so that each call goes on from the last.
+    """Searches for moves. It remembers the nodes that it has looked at from one call to the next.
 
     It tries the nodes that free room could absorb, and the most wasteful ones. Nodes that are alike
     seldom pack better among themselves, so if those disappoint it tries wider and wider mixes.
@@ -123,8 +125,9 @@ class MoveSearch:
     def _underutilized(
         self, nodes: Sequence[str], allowed: Mapping[str, int] | None
     ) -> MovePlan | None:
-        nodes_by_name = self._cluster.nodes
-        nodes = [name for name in nodes if movable(nodes_by_name[name]) and self._has_a_price(name)]
+        nodes = [
+            name for name in nodes if movable(self._cluster.nodes[name]) and self._has_a_price(name)
+        ]
         if not nodes:
             return None
         if self._ranking is None:
@@ -133,12 +136,12 @@ class MoveSearch:
         ranked = [each for each in ranked if allowed is None or allowed.get(each.pool, 0) > 0]
         if self._least:
             tried = self._best_mix(ranked, allowed)
-            return tried.move if tried else None
+            return self._trimmed(tried) if tried else None
         while self.work > 0 and any(each.node not in self._looked_at for each in ranked):
             ranked = [each for each in ranked if each.node not in self._stuck]
             if tried := self._round(ranked, allowed):
                 self._mixes_failed = False
-                return tried.move
+                return self._trimmed(tried)
         return None
 
     def _has_a_price(self, name: str) -> bool:
@@ -230,16 +233,12 @@ class MoveSearch:
     def _try(self, group: list[NodeEstimate], guess: float, forgone: float = 0.0) -> _Tried | None:
         if not group:
             return None
-        names = [each.node for each in group]
-        self.work -= sum(each.pods for each in group) + _WORK_A_TRIAL
-        result = self._trials.cheaper(names, sum(each.least_saving for each in group))
+        names, result = [each.node for each in group], self._trial(group)
         if isinstance(result, MovePlan):
-            obstacle = unbalanced(self._cluster, self._trials.prices, result)
-            if obstacle is None:
-                gain = result.savings_per_hour - forgone
-                weight = sum(each.weight for each in group)
-                return _Tried(result, gain / weight, result.savings_per_hour / max(guess, 1e-9))
-            result = Refusal(obstacle)
+            gain, weight = result.savings_per_hour - forgone, sum(each.weight for each in group)
+            return _Tried(group, result, gain / weight, result.savings_per_hour / max(guess, 1e-9))
+        if result.obstacle.reason == "SavingsTooSmall" and (paying := self._without_twins(group)):
+            return self._try(paying, sum(each.waste for each in paying), forgone)
         reason, message = result.obstacle.reason, result.obstacle.message
         if result.culprits:
             # Pods that cannot all move at once may still move a few nodes at a time.
@@ -251,6 +250,29 @@ class MoveSearch:
             if not others or name not in self.kept:
                 self.kept[name] = Obstacle(reason, message + others)
         return None
+
+    def _trial(self, group: Group, least_saving: float | None = None) -> MovePlan | Refusal:
+        """By default, the move must save what all of its nodes' evictions are worth."""
+        self.work -= sum(each.pods for each in group) + _WORK_A_TRIAL
+        if least_saving is None:
+            least_saving = sum(each.least_saving for each in group)
+        result = self._trials.cheaper([each.node for each in group], least_saving)
+        if isinstance(result, Refusal):
+            return result
+        obstacle = unbalanced(self._cluster, self._trials.prices, result)
+        return Refusal(obstacle) if obstacle else result
+
+    def _without_twins(self, group: Group) -> list[NodeEstimate]:
+        """The group less its like-for-like nodes, if it has any. They may be why it saves little."""
+        move = self._trial(group, least_saving=0.0) if len(group) > 1 else None
+        dropped = twins(self._cluster, group, move) if isinstance(move, MovePlan) else []
+        return [each for each in group if each not in dropped] if dropped else []
+
+    def _trimmed(self, tried: _Tried) -> MovePlan:
+        def plan(group: Group) -> MovePlan | None:
+            return result if isinstance(result := self._trial(group), MovePlan) else None
+
+        return without_passengers(self._cluster, tried.group, tried.move, plan)
 
     def _keep(self, nodes: Iterable[str], obstacle: Obstacle) -> None:
         for name in nodes:

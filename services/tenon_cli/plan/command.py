@@ -79,7 +79,7 @@ def _read_sizes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
     default=SolveOptions().effort,
     help="How long to search for a cheaper fleet.",
 )
-@click.option("--consolidate", is_flag=True, help="Also say which nodes would be disrupted.")
+@click.option("--consolidate", is_flag=True, help="Also say what disruption would do at best.")
 @click.option("--show-pods", is_flag=True, help="Also list each pod, with its requests.")
 @click.option(
     "--baseline",

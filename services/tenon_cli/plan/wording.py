@@ -143,6 +143,7 @@ def summary_lines(report: PlanReport, quote: Callable[[str], str] = printable) -
     if before is not UNSET and after is not UNSET:
         change = f"${before:,.4f} an hour now, ${after:,.4f} after"
         yield f"Nodes: {change} {counted(summary.evictions or 0, 'eviction')}."
+        yield "That is the best case: budgets are set aside, and every pod lands as planned."
     if not claims:
         return
     price, bound = summary.price_per_hour, summary.lower_bound_per_hour

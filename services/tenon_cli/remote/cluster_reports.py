@@ -1,5 +1,6 @@
 """Prints `tenon get disruptions` and `tenon get shadow`, which describe the whole cluster."""
 
+import math
 from collections.abc import Callable
 
 import click
@@ -39,9 +40,15 @@ def _print_shadow(report: Json) -> None:
     )
     click.echo(f"The pools' nodes cost ${now} an hour. Under Tenon they would cost ${then}.")
     click.echo(f"Disruption would save ${saved} an hour, for {report['evictions']} evictions.")
+    if expected := report.get("expected"):
+        saving, minutes = dollars(expected["savingsPerHour"]), math.ceil(expected["seconds"] / 60)
+        click.echo(
+            f"That is the best case. Active mode should save ${saving} an hour, "
+            f"for {expected['evictions']} evictions, in about {minutes} minutes."
+        )
     if pending := report["pendingPods"]:
         placed = pending - report["unschedulablePods"]
-        click.echo(f"That bill includes {placed} of the {pending} pods that are pending.")
+        click.echo(f"The bill includes {placed} of the {pending} pods that are pending.")
 
 
 def _move_row(move: Json) -> list[object]:

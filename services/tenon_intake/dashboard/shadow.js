@@ -28,12 +28,15 @@ export function showShadow({ mode, shadow }, nodes) {
   );
 }
 
-function verdict({ currentPerHour, finalPerHour, pendingPods, unschedulablePods }) {
+function verdict({ currentPerHour, finalPerHour, pendingPods, unschedulablePods, expected }) {
   return [
     `The pools' nodes cost ${hourly(currentPerHour)} an hour. Under Tenon they would cost `,
     h("b", {}, hourly(finalPerHour)),
-    ".",
+    " at best.",
     pendingPods > 0 &&
       ` That places ${whole(pendingPods - unschedulablePods)} of ${counted(pendingPods, "waiting pod")}.`,
+    expected &&
+      ` Active mode should save ${hourly(expected.savingsPerHour)} an hour, with ` +
+        `${counted(expected.evictions, "eviction")} in about ${counted(Math.ceil(expected.seconds / 60), "minute")}.`,
   ];
 }

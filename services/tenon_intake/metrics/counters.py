@@ -36,6 +36,9 @@ _MOVES = TermCounter("tenon_moves_total", "Moves that reached a phase.", ["reaso
 _SAVINGS = TermCounter(
     "tenon_savings_per_hour_total", "Dollars an hour that completed moves have saved.", ["reason"]
 )
+_PLANNED_SAVINGS = TermCounter(
+    "tenon_planned_savings_per_hour_total", "What those moves were planned to save.", ["reason"]
+)
 _EVICTIONS = TermCounter("tenon_evictions_total", "Pods that were evicted from draining nodes.")
 _EVENTS = TermCounter("tenon_events_total", "Events that were raised.", ["reason"])
 
@@ -54,12 +57,14 @@ class ClusterCounters:
         self._terminations = _TERMINATIONS.tally(term)
         self._moves = _MOVES.tally(term)
         self._savings = _SAVINGS.tally(term)
+        self._planned_savings = _PLANNED_SAVINGS.tally(term)
         self._evictions = _EVICTIONS.tally(term)
         self._events = _EVENTS.tally(term)
         self._moves.update({(reason, phase): 0 for reason in TREATMENT for phase in _MOVE_PHASES})
         self._savings.update(
             {(reason,): 0 for reason, each in TREATMENT.items() if each.is_consolidation}
         )
+        self._planned_savings.update(self._savings)
         self._events.update({(reason,): 0 for reason in _ALARMING})
         self._evictions[()] = 0
         for pool in view.objects.pools():
@@ -103,3 +108,4 @@ class ClusterCounters:
         self._moves[move.reason, move.phase] += 1
         if move.phase == "Completed" and move.treatment.is_consolidation:
             self._savings[move.reason,] += max(move.savings_per_hour, 0.0)
+            self._planned_savings[move.reason,] += move.planned_savings_per_hour or 0.0

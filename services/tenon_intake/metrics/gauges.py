@@ -13,6 +13,7 @@ from tenon_model import labels
 from tenon_model.quantity import NODES, ONE
 from tenon_runtime.metrics import Series, TermGauge, before_scrape
 from tenon_runtime.term import Term
+from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry
 from tenon_state.pricing import Pricing
 from tenon_state.view import View
@@ -77,6 +78,19 @@ def _longest_moves(view: View) -> Series:
     }
 
 
+def _consolidation_waits(view: View) -> Series:
+    guards, waiting = Guards(view, time()), view.disruptions.waiting_pools
+    waits: dict[tuple[str, ...], float] = {}
+    for pool in view.objects.pools():
+        waits[pool.name, "LoadChanging"] = pool.name in waiting
+        waits[pool.name, "MovesDidNotPay"] = guards.against_consolidating(pool.name) is not None
+    return waits
+
+
+def _expected(field: str) -> Callable[[View], float | None]:
+    return lambda view: getattr(view.objects.shadow and view.objects.shadow.expected, field, None)
+
+
 def _watches_current(view: View) -> bool | None:
     return view.is_current(time()) if view.capabilities.owns_objects else None
 
@@ -108,6 +122,15 @@ _READINGS: dict[TermGauge, Callable[[View], Series | float | None]] = {
     TermGauge(
         "tenon_longest_move_seconds", "The longest that a move has been in a phase.", ["phase"]
     ): _longest_moves,
+    TermGauge(
+        "tenon_consolidation_waiting", "Whether a pool is not consolidated now.", ["pool", "reason"]
+    ): _consolidation_waits,
+    TermGauge(
+        "tenon_shadow_expected_savings_per_hour", "Dollars an hour that active mode should save."
+    ): _expected("savings_per_hour"),
+    TermGauge("tenon_shadow_expected_evictions", "Pods that active mode should evict."): _expected(
+        "evictions"
+    ),
     TermGauge("tenon_paused", "Whether voluntary disruption is paused."): lambda v: (
         v.objects.paused
     ),
@@ -118,7 +141,7 @@ _READINGS: dict[TermGauge, Callable[[View], Series | float | None]] = {
     for field, summary in {
         "current_per_hour": "Dollars an hour that the pools' nodes cost.",
         "final_per_hour": "Dollars an hour that they would cost under Tenon.",
-        "savings_per_hour": "Dollars an hour that Tenon's disruptions would save.",
+        "savings_per_hour": "Dollars an hour that Tenon's disruptions would save at best.",
         "evictions": "Pods that those disruptions would evict.",
         "pending_pods": "Pods that wait for a node.",
         "unschedulable_pods": "Pods that Tenon could not place either.",

@@ -83,6 +83,7 @@ def _why_it_stays_or_goes(view: View, guards: Guards, entry: NodeEntry, now: flo
         return Blocker("Unhealthy", wait, health.repair_at)
     blockers = [
         guards.against_starting(entry, reason)
+        or _changing_load(view, entry, reason)
         or _spent_budget(view, entry, reason, now)
         or _verdict(view, name, reason)
         for reason in guards.reasons_for(entry)
@@ -100,6 +101,11 @@ def _going(view: View, guards: Guards, entry: NodeEntry, move: Move) -> Blocker:
         end for end in (blocker.until, Causes(view).deadline(entry)) if end and end < float("inf")
     ]
     return Blocker(blocker.reason, f"{going}, but {blocker.message}", min(ends, default=None))
+
+
+def _changing_load(view: View, entry: NodeEntry, reason: Reason) -> Blocker | None:
+    why = view.disruptions.waiting_pools.get(entry.pool or "")
+    return Blocker(why.reason, why.message) if why and reason == "Underutilized" else None
 
 
 def _spent_budget(view: View, entry: NodeEntry, reason: Reason, now: float) -> Blocker | None:

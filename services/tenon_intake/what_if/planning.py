@@ -19,7 +19,10 @@ from tenon_model.report import PlanReport
 from tenon_model.shadow import ShadowReport, WouldDisrupt, WouldLaunch
 from tenon_runtime.clouds import catalog_source
 from tenon_runtime.settings import StartRefused
+from tenon_solver.consolidation.expectation import expectation
 from tenon_solver.report.plan_report import plan_report
+
+_BOOT_SECONDS = 60.0  # About what an EC2 instance takes to become a Ready node.
 
 
 class WhatIfPlanner:
@@ -62,8 +65,10 @@ class WhatIfPlanner:
         if loaded.uses_default_pool:  # A real cluster has only the pools that it has.
             snapshot = replace(snapshot, setup=replace(snapshot.setup, pools=()))
         moves = inputs.settings.move_options(inputs.options)
-        report = plan_report(snapshot, inputs.options, consolidate=moves, now=time())
-        return _in_brief(report, sum(len(group.pods) for group in snapshot.pending))
+        report = plan_report(snapshot, inputs.options, consolidate=moves, now=(now := time()))
+        best_case = _in_brief(report, sum(len(group.pods) for group in snapshot.pending))
+        live = inputs.settings.move_options(inputs.options, has_scheduler=True)
+        return replace(best_case, expected=expectation(snapshot, live, now, _BOOT_SECONDS))
 
 
 def _in_brief(report: PlanReport, pending_pods: int) -> ShadowReport:

@@ -1,0 +1,101 @@
+"""Estimates what a running Tenon would really reach, for shadow mode.
+
+It plays active mode's own moves one after another: within the budgets, only those that clear its
+hurdles, and with each pod where a rehearsal of kube-scheduler puts it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from tenon_model import labels
+from tenon_model.move import MoveOptions, MovePlan
+from tenon_model.shadow import Expectation
+from tenon_model.snapshot import Snapshot
+from tenon_policy.budgets import NodeTally, budget_limit
+from tenon_policy.guards import needs_another_node
+from tenon_policy.load import RISING_SECONDS, SETTLING_SECONDS
+from tenon_policy.reasons import Reason
+from tenon_policy.savings import Hurdle, WorkloadFacts
+from tenon_policy.shortlist import Eligible, shortlist
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.consolidation.dry_run import DryRun
+from tenon_solver.consolidation.search import MoveSearch
+from tenon_solver.consolidation.snapshot_facts import SnapshotGuards
+from tenon_solver.consolidation.trial import Trials
+from tenon_solver.solve import solve
+
+_WORK = 200_000  # In pods planned again.
+_WORK_A_POD = 10
+_WORK_A_SEARCH = 15_000
+_DRAIN_SECONDS = 15.0
+
+
+def expectation(
+    snapshot: Snapshot, options: MoveOptions, now: float, boot_seconds: float
+) -> Expectation:
+    """The load is taken to stay as it is, and the budgets as they are `now`."""
+    first = solve(Cluster.of(snapshot), snapshot.pending, options.solve)
+    trials = Trials(Cluster.of(snapshot), options, overlap=True)
+    in_pools = sorted(node.name for node in snapshot.nodes if labels.POOL in node.labels)
+    run = DryRun(snapshot, first, trials, SnapshotGuards(snapshot, now), in_pools)
+    made = list(run.moves)
+    # A new leader has not seen the load stay steady, so it waits before it consolidates.
+    seconds = RISING_SECONDS + sum(_rounds(run, each, now) for each in made) * (
+        boot_seconds + _DRAIN_SECONDS
+    )
+    replicas = Counter(pod.owner for pod in snapshot.running if not pod.terminating)
+    evicted: Counter[str] = Counter()
+    work = _WORK + _WORK_A_POD * len(snapshot.running)
+    while work > 0:
+        _start_new_nodes(trials.cluster)
+        hurdles = _hurdles(run, replicas, evicted, snapshot.job_retries)
+        search = MoveSearch(trials, hurdles)
+        move = search.best(sorted(hurdles), _allowed(run, "Underutilized", now), _WORK_A_SEARCH)
+        if move is None:
+            break
+        work -= _WORK_A_SEARCH - search.work + len(snapshot.running)
+        evicted.update(pod.owner for name in move.nodes for pod in run.facts(name).pods)
+        seconds += _DRAIN_SECONDS + boot_seconds * bool(move.replacements)
+        run.make(move)
+        made.append(move)
+    return Expectation(
+        savings_per_hour=round(sum(each.savings_per_hour for each in made), 6),
+        evictions=sum(each.evictions for each in made),
+        seconds=round(max(seconds, SETTLING_SECONDS)) if made else 0,
+    )
+
+
+def _start_new_nodes(cluster: Cluster) -> None:
+    for state in [each for each in cluster.nodes.values() if not each.node.initialized]:
+        cluster.put_node(replace(state.node, initialized=True))
+
+
+def _hurdles(
+    run: DryRun, replicas: Counter[str], evicted: Counter[str], job_retries: Mapping[str, int]
+) -> dict[str, Hurdle]:
+    """Empty nodes are listed too, and have nothing to earn."""
+    facts = {name: run.facts(name) for name in run.open}
+    pods = {name: list(filter(needs_another_node, each.pods)) for name, each in facts.items()}
+    listed = shortlist(
+        (Eligible(n, run.trials.prices.of(facts[n].node) or 0.0, pods[n]) for n in pods if pods[n]),
+        lambda owner: WorkloadFacts(replicas[owner], evicted[owner]),
+        {job: left - evicted[job] for job, left in job_retries.items()},
+    )
+    return {name: Hurdle() for name in pods if not pods[name]} | listed.hurdles
+
+
+def _allowed(run: DryRun, reason: Reason, now: float) -> dict[str, int]:
+    cluster = run.trials.cluster
+    sizes = Counter(each.labels.get(labels.POOL) for each in cluster.nodes.values())
+    return {
+        pool.name: budget_limit(pool, NodeTally(sizes[pool.name], 0), reason, now)
+        for pool in cluster.setup.pools
+    }
+
+
+def _rounds(run: DryRun, move: MovePlan, now: float) -> int:
+    """How many moves the budgets would split a replacement of drifted nodes into."""
+    return math.ceil(len(move.nodes) / max(sum(_allowed(run, "Drifted", now).values()), 1))
