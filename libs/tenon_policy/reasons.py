@@ -1,9 +1,8 @@
 """Every reason for which a node is disrupted, and how each is treated.
 
 To add a reason, name it in `Reason` and give it a row in `TREATMENT`. Then say when a node has it:
-in `guards.voluntary_reasons` if it is voluntary, or else in `forced.first_cause`. Moves are then
-made for it with no further change. A voluntary reason also goes in the public type
-`tenon_model.move.MoveReason`, and every reason goes in docs/reasons.md. Tests check both.
+in `guards.voluntary_reasons` if it is voluntary, or else in `forced.first_cause`. Moves that
+replace the node are then made for it. docs/architecture.md has the remaining steps.
 """
 
 from typing import Literal, NamedTuple
@@ -29,7 +28,8 @@ class Treatment(NamedTuple):
 
     is_consolidation: bool = False
     """It is made to save money: `consolidateAfter` applies, and it counts toward the savings.
-    Any other move replaces its nodes at whatever price."""
+    Only `Empty` and `Underutilized` have searches for that. Any other reason replaces its nodes at
+    whatever price."""
 
     outwaits_pods: bool = False
     """On a node with a `terminationGracePeriod`, it starts despite PodDisruptionBudgets and pods'

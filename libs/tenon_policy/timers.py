@@ -12,7 +12,7 @@ SETTLING_SECONDS = 300.0
 """How long a replacement is left as it is, unless it loses a pod."""
 
 OVERFLOW_SECONDS = 3600.0
-"""The same for a node that a move turned out to need. Disrupted, it would only be bought again."""
+"""How long an extra node is left as it is, if a move's pods needed it beyond the replacements."""
 
 EMPTY_SECONDS = 15.0
 """How long a node must stay empty under Kubernetes. It covers a `Recreate` rollout, and the gap

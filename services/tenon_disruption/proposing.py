@@ -1,4 +1,4 @@
-"""Chooses the next move: nodes that must go, then empty, drifted and underutilized ones."""
+"""Chooses the next move: nodes that must go, then empty ones, those to replace, and the rest."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -110,17 +110,17 @@ class Proposer:
     async def _at_any_price(self, reason: Reason, found: Survey) -> Move | None:
         """Empty nodes first, then the oldest."""
         view = self._view
-        candidates = sorted(
+        due = sorted(
             (each for each in found.eligible[reason] if each.node.name not in self._stuck),
             key=lambda each: (not view.is_empty(each.node.name), each.node.created_at or 0.0),
         )
-        if not (entries := found.within_budgets(reason, candidates)):
+        if not (entries := found.within_budgets(reason, due)):
             return None
         findings = await self._planner.replacing([each.node.name for each in entries], reason)
         self._stuck.update(findings.kept)
         self._verdicts |= findings.kept
         if findings.move is None:
-            self.has_more_to_examine |= len(entries) < len(candidates)
+            self.has_more_to_examine |= len(entries) < len(due)
             return None
         entries = [each for each in entries if each.node.name in findings.move.nodes]
         message = Guards(view, time()).reasons_for(entries[0]).get(reason, "")

@@ -54,14 +54,14 @@ def pressing(view: View, now: float) -> Survey:
     found, causes = Survey(), Causes(view)
     named = {*view.instances.interruptions, *view.instances.health_problems, *view.objects.drains}
     for entry in filter(None, map(view.plans.nodes.get, sorted(named))):
-        _is_forced(found, causes, entry, now)
+        _record_if_forced(found, causes, entry, now)
     return found
 
 
 def survey(view: View, load: LoadWatch, now: float) -> Survey:
     found, causes, guards = Survey(), Causes(view), Guards(view, now)
     for _, entry in sorted(view.plans.nodes.items()):
-        if not entry.claimed_at or entry.move or _is_forced(found, causes, entry, now):
+        if not entry.claimed_at or entry.move or _record_if_forced(found, causes, entry, now):
             continue
         for reason in guards.reasons_for(entry):
             if blocker := guards.against_starting(entry, reason):
@@ -84,7 +84,7 @@ def survey(view: View, load: LoadWatch, now: float) -> Survey:
     return found
 
 
-def _is_forced(found: Survey, causes: Causes, entry: NodeEntry, now: float) -> bool:
+def _record_if_forced(found: Survey, causes: Causes, entry: NodeEntry, now: float) -> bool:
     cause = None if entry.move else causes.first(entry, now)
     if cause and cause.at <= now:
         found.forced.append((entry, cause))

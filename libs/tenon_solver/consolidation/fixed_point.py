@@ -24,7 +24,7 @@ from tenon_solver.solve import solve
 _WORK = {"fast": 5000, "normal": 12_000, "thorough": 200_000}
 _WORK_A_POD = 5
 _WELL_PAYING = 1.5
-_WORTH_A_SWEEP = 0.006  # The share of the bill that a move must save to redo earlier ones.
+_WORTH_REDOING = 0.006  # The share of the bill that a move must save to redo earlier ones.
 _RETRIES = 3
 _CANNOT_MOVE_TOGETHER = Obstacle("PodHasNoPlace", "its pods cannot move together with the others")
 _NOT_EXAMINED = Obstacle("NotExamined", "the search ran out of work; try --effort thorough")
@@ -63,14 +63,14 @@ def settle(snapshot: Snapshot, options: MoveOptions, now: float | None = None) -
 
 
 def _consolidate(run: DryRun, work: int) -> None:
-    """Later sweeps may replace earlier replacements, those of the best-paying moves last."""
-    _sweep(run, work, 0.0)
+    """Consolidates, then reconsiders the replacements: first those of moves that paid little."""
+    _search_until_done(run, work, 0.0)
     moves = [each for each in run.moves if each.reason == "Underutilized"]
     if not moves:
         return
     usual = sum(each.savings_per_hour for each in moves) / sum(x.evictions for x in moves)
     prices, states = run.trials.prices, run.trials.cluster.nodes.values()
-    worthwhile = _WORTH_A_SWEEP * sum(prices.of(each.node) or 0 for each in states)
+    worthwhile = _WORTH_REDOING * sum(prices.of(each.node) or 0 for each in states)
     for most in (usual * _WELL_PAYING, math.inf):
         more = [
             claim.name
@@ -79,11 +79,11 @@ def _consolidate(run: DryRun, work: int) -> None:
             for claim in move.replacements
         ]
         if run.reopen(more):
-            _sweep(run, work // 4, worthwhile)
+            _search_until_done(run, work // 4, worthwhile)
 
 
-def _sweep(run: DryRun, work: int, least: float) -> None:
-    search = MoveSearch(run.trials, least=least)
+def _search_until_done(run: DryRun, work: int, min_savings: float) -> None:
+    search = MoveSearch(run.trials, min_savings=min_savings)
     while work > 0 and (move := search.best(list(run.open), None, work)):
         work = search.work
         run.make(move)

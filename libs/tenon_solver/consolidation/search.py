@@ -86,13 +86,13 @@ class MoveSearch:
         trials: Trials,
         hurdles: Mapping[str, Hurdle] = {},
         looked_at: Collection[str] = (),
-        least: float = 0.0,
+        min_savings: float = 0.0,
     ) -> None:
-        """With `least`, only mixes are tried, and only a move that saves that much is made."""
+        """With `min_savings`, it tries only wide samples of nodes, and no move that saves less."""
         self.kept: dict[str, Obstacle] = {}
         self.work = 0
         self._trials, self._cluster = trials, trials.cluster
-        self._hurdles, self._least = hurdles, least
+        self._hurdles, self._min_savings = hurdles, min_savings
         self._looked_at = set(looked_at)
         self._mixes_failed = bool(looked_at)
         self._stuck: set[str] = set()
@@ -134,7 +134,7 @@ class MoveSearch:
             self._ranking = Ranking(self._trials, nodes, self._hurdles)
         ranked = sorted(self._ranking.estimates(nodes), key=lambda each: -each.waste / each.weight)
         ranked = [each for each in ranked if allowed is None or allowed.get(each.pool, 0) > 0]
-        if self._least:
+        if self._min_savings:
             tried = self._best_mix(ranked, allowed)
             return self._trimmed(tried) if tried else None
         while self.work > 0 and any(each.node not in self._looked_at for each in ranked):
@@ -214,11 +214,11 @@ class MoveSearch:
             if len(mix) <= before:
                 break
             guess, stuck = sum(each.waste for each in mix), len(self._stuck)
-            pays = guess >= max(sum(each.least_saving for each in mix), self._least)
+            pays = guess >= max(sum(each.least_saving for each in mix), self._min_savings)
             if (
                 pays
                 and (tried := self._try(mix, guess))
-                and tried.move.savings_per_hour >= self._least
+                and tried.move.savings_per_hour >= self._min_savings
             ):
                 found.append(tried)
                 if tried.realised >= _CLOSE_TO_THE_GUESS:
@@ -263,7 +263,7 @@ class MoveSearch:
         return Refusal(obstacle) if obstacle else result
 
     def _without_twins(self, group: Group) -> list[NodeEstimate]:
-        """The group less its like-for-like nodes, if it has any. They may be why it saves little."""
+        """The group less its like-for-like nodes, if it has any. They may be why it fails."""
         move = self._trial(group, least_saving=0.0) if len(group) > 1 else None
         dropped = twins(self._cluster, group, move) if isinstance(move, MovePlan) else []
         return [each for each in group if each not in dropped] if dropped else []

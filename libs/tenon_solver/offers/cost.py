@@ -1,9 +1,10 @@
-"""What an offer costs: the one quantity that the search minimises.
+"""What an offer costs, which the search minimises within the heaviest pool that will do.
 
-An offer's *price* is what the cloud charges for it, after NodeOverlays. Its *cost* is that price
-plus whatever else should steer the search. To add a term, such as a charge for the risk of a spot
-interruption, add it in `offer_cost` and put its setting in `SolveOptions`. The packer, the choice
-of zones, insertion and the choice of each node's offer all follow.
+An offer's *price* is what the cloud charges for it, after NodeOverlays. Its *cost* is that price,
+or nothing if it is reserved, plus whatever else should steer the search.
+To add a charge, such as one for the risk of a spot interruption, add it in `offer_cost` and put its
+setting in `SolveOptions`. The packer, the choice of zones, insertion and each node's first choice
+all follow. docs/architecture.md says how the setting gets its flag.
 
 Whatever is reported or promised in dollars uses prices instead: a claim's price and the order of
 its fallbacks, the lower bound, `--max-price-per-hour`, and the savings of a move. A discount that

@@ -1,6 +1,7 @@
 """Solves a snapshot, and writes the plan up as a report."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import cast
 
@@ -25,6 +26,7 @@ from tenon_model.report import (
     Summary,
 )
 from tenon_model.snapshot import Snapshot
+from tenon_policy.guards import needs_another_node
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.draining import with_room_for_draining
 from tenon_solver.consolidation.fixed_point import Settlement, settle
@@ -49,7 +51,8 @@ def plan_report(
     """
     started = time.perf_counter()
     snapshot = with_room_for_draining(snapshot, options)
-    settlement = consolidate and settle(snapshot, replace(consolidate, solve=options), now)
+    moves = consolidate and replace(consolidate, solve=options)
+    settlement = moves and settle(_with_retries_set_aside(snapshot), moves, now)
     plan = settlement.plan if settlement else solve(Cluster.of(snapshot), snapshot.pending, options)
     seconds = time.perf_counter() - started
     price = round(sum(claim.price_per_hour for claim in plan.claims), 10)
@@ -74,7 +77,27 @@ def plan_report(
     )
     if settlement:
         _add_moves(report, settlement)
+        report.events += _jobs_past_their_retries(snapshot, settlement)
     return report
+
+
+def _with_retries_set_aside(snapshot: Snapshot) -> Snapshot:
+    """The best case treats a Job's retries as a budget. A Job that has none still never moves."""
+    spent = {job: left for job, left in snapshot.job_retries.items() if left <= 0}
+    return replace(snapshot, job_retries=spent)
+
+
+def _jobs_past_their_retries(snapshot: Snapshot, settlement: Settlement) -> Iterator[Event]:
+    consolidated = {n for e in settlement.moves if e.reason == "Underutilized" for n in e.nodes}
+    pods = (pod for pod in snapshot.running if pod.node in consolidated)
+    evictions = Counter(pod.owner for pod in pods if needs_another_node(pod))
+    for job, left in sorted(snapshot.job_retries.items()):
+        if evictions[job] > left:
+            message = (
+                f"the best case evicts {evictions[job]} of its pods, but it has retries for only "
+                f"{left}, and a running Tenon will evict no more than that"
+            )
+            yield Event("Job", job.removeprefix("Job/"), "TooFewRetries", message)
 
 
 def _add_moves(report: PlanReport, settlement: Settlement) -> None:

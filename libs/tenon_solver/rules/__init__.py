@@ -6,8 +6,9 @@ fills in.
 
 A *node rule* looks at one node alone: `node_status`, `node_affinity`, `taints` and `volumes`. To
 add one, write a module with a `NodeRule` (see `node_rule.py`) and list it in `NODE_RULES` in
-`registry.py`. Nothing else in the solver changes. `resources` gives the same kind of filter, but
-depends on the pod's size and on what the plan has placed.
+`registry.py`. If it restricts DaemonSets too, add it to `LabelIndex.running`, and if it reads
+labels that pools make up, to `offers/custom_labels.py`. `resources` gives the same kind of filter,
+but depends on the pod's size and on what the plan has placed.
 
 An *inter-pod rule* depends on where other pods are: `host_ports`, `pod_affinity`,
 `pod_anti_affinity` and `topology_spread`. To add one, write a module with an `InterPodRule` and a
