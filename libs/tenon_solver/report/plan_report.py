@@ -51,8 +51,7 @@ def plan_report(
     """
     started = time.perf_counter()
     snapshot = with_room_for_draining(snapshot, options)
-    moves = consolidate and replace(consolidate, solve=options)
-    settlement = moves and settle(_with_retries_set_aside(snapshot), moves, now)
+    settlement = consolidate and settle(snapshot, replace(consolidate, solve=options), now)
     plan = settlement.plan if settlement else solve(Cluster.of(snapshot), snapshot.pending, options)
     seconds = time.perf_counter() - started
     price = round(sum(claim.price_per_hour for claim in plan.claims), 10)
@@ -81,13 +80,8 @@ def plan_report(
     return report
 
 
-def _with_retries_set_aside(snapshot: Snapshot) -> Snapshot:
-    """The best case treats a Job's retries as a budget. A Job that has none still never moves."""
-    spent = {job: left for job, left in snapshot.job_retries.items() if left <= 0}
-    return replace(snapshot, job_retries=spent)
-
-
 def _jobs_past_their_retries(snapshot: Snapshot, settlement: Settlement) -> Iterator[Event]:
+    """The best case sets a Job's retries aside as it does budgets, and must say where it has."""
     consolidated = {n for e in settlement.moves if e.reason == "Underutilized" for n in e.nodes}
     pods = (pod for pod in snapshot.running if pod.node in consolidated)
     evictions = Counter(pod.owner for pod in pods if needs_another_node(pod))
