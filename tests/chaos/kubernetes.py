@@ -21,7 +21,13 @@ from tests.chaos.run import Verdict
 from tests.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
 from tests.kubernetes.control_plane import HOST
 from tests.kubernetes.objects import daemon_set
-from tests.simulation.kubernetes.objects import is_deleting, name_of, node_of, seconds_of
+from tests.simulation.kubernetes.objects import (
+    condition_of,
+    is_deleting,
+    name_of,
+    node_of,
+    seconds_of,
+)
 from tests.support.bus import connected, running
 from tests.support.harness import Tenon
 from tests.support.objects import consolidating_pool, deployment, pod_budget
@@ -53,14 +59,20 @@ def launched_twice(books):
 def lost_pods(books, pods):
     """The pods whose instance was terminated before they were evicted or deleted.
 
-    Such a pod stays listed for most of a minute, as no kubelet is left to finish it.
+    Such a pod stays listed for most of a minute, as no kubelet is left to finish it. A pod that was
+    bound later is not one: after an outage, kube-scheduler may still know a Node that is gone.
     """
     terminated_at = {each.instance.id: each.time for each in books if not each.is_start}
     return [
         f"{node_of(pod)} was terminated under {name_of(pod)}, which had not been evicted"
         for pod in pods
-        if node_of(pod) in terminated_at and not _deleted_by(pod, terminated_at[node_of(pod)])
+        if node_of(pod) in terminated_at and _was_live_there(pod, terminated_at[node_of(pod)])
     ]
+
+
+def _was_live_there(pod, time):
+    bound_by = seconds_of(condition_of(pod, "PodScheduled")["lastTransitionTime"]) + 1  # Rounded.
+    return bound_by <= time and not _deleted_by(pod, time)
 
 
 def _deleted_by(pod, time):

@@ -11,11 +11,18 @@ FIRST, SECOND = (Instance(each, "claim", "small", "on-demand") for each in ("i-1
 
 
 @pytest.mark.parametrize(
-    ("node", "deleted_at", "is_lost"),
-    [("i-1", None, True), ("i-1", 110, True), ("i-1", 90, False), ("i-2", None, False)],
+    ("node", "bound_at", "deleted_at", "is_lost"),
+    [
+        ("i-1", 99, None, True),
+        ("i-1", 50, 110, True),
+        ("i-1", 50, 90, False),
+        ("i-1", 105, None, False),
+        ("i-2", 50, None, False),
+    ],
 )
-def test_a_pod_is_lost_if_its_instance_went_before_it(node, deleted_at, is_lost):
-    listed = pod("app", nodeName=node)
+def test_a_pod_is_lost_if_its_instance_went_from_under_it(node, bound_at, deleted_at, is_lost):
+    scheduled = {"type": "PodScheduled", "lastTransitionTime": timestamp(bound_at)}
+    listed = pod("app", nodeName=node) | {"status": {"conditions": [scheduled]}}
     if deleted_at:
         marks = {"deletionTimestamp": timestamp(deleted_at + 30), "deletionGracePeriodSeconds": 30}
         listed["metadata"] |= marks
