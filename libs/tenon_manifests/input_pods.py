@@ -79,6 +79,13 @@ class InputPods:
             self._add_replicas(workload, keys)
         self.running = [each for each in self._running if each.node in nodes]
         self._charge_daemon_sets()
+        # DaemonSets of which the input shows no pod, so that a node which lacks one proves nothing.
+        self.unlisted_daemons = {each.name for each in self.daemon_sets if not has_controllers}
+        if self.unlisted_daemons:
+            owners = {pod.owner for pod in objects["Pod"].values()}
+            self.unlisted_daemons -= {
+                each.removeprefix("DaemonSet/") for each in owners if each.startswith("DaemonSet/")
+            }
         self.events += self._missing_node_warning(nodes)
         self.events += self._volume_claim_warnings()
 

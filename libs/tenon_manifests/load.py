@@ -195,6 +195,9 @@ def _with_pods_due(nodes: list[Node], pods: InputPods) -> list[Node]:
     if not (pods.daemon_sets or any(node.daemons_due for node in nodes)):
         return nodes
     present = {node.name: set(node.daemons_present) for node in nodes}
+    for node in nodes:
+        if not node.daemons_due:
+            present[node.name] |= pods.unlisted_daemons
     for pod in pods.running:
         if pod.owner.startswith("DaemonSet/"):
             present[pod.node].add(pod.owner.removeprefix("DaemonSet/"))
