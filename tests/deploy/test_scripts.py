@@ -88,10 +88,10 @@ def test_a_machine_with_no_python_is_told_so_in_one_line(checkout):
     [
         ([], True, ""),
         (["-k", "a or b"], True, "[-k][a or b]"),
-        (["--quick"], True, "[-m][not server]"),
-        (["-k", "a or b", "--quick"], True, "[-m][not server][-k][a or b]"),
+        (["--quick"], True, "[-m][not server and not slow]"),
+        (["-k", "a or b", "--quick"], True, "[-m][not server and not slow][-k][a or b]"),
         (["tests/libs", "-x"], False, "[tests/libs][-x]"),
-        (["--quick", "tests/libs"], False, "[-m][not server][tests/libs]"),
+        (["--quick", "tests/libs"], False, "[-m][not server and not slow][tests/libs]"),
     ],
 )
 def test_the_arguments_choose_the_checks_and_the_tests(checkout, arguments, lints, to_pytest):
