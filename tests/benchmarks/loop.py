@@ -97,35 +97,42 @@ def _node_class():
     return kind | {"metadata": {"name": "default"}, "spec": spec}
 
 
+async def play(apply, observer, fixed, phases):
+    """Plays the scenario on a cluster, real or simulated, and waits for it to settle."""
+    apply(*fixed)
+    await asyncio.sleep(_START_SECONDS)
+    due, notes = clock.now(), []
+    for phase in phases:
+        notes.append((clock.now(), f"== {phase.name}, from {line(observer.figures())}"))
+        apply(*phase.deployments)
+        due += phase.seconds
+        await asyncio.sleep(due - clock.now())
+    dollars = observer.figures()["dollars"]
+    is_at_rest = await observer.settled()
+    settled = observer.figures()
+    figures = {
+        "dollars": dollars,
+        "final_per_hour": observer.lowest_price(60),
+        **{name: settled[name] for name in ("evictions", "launches", "nodes", "failed_pods")},
+        "pending_pod_seconds": settled["pending_pod_seconds"],
+        "still_moving": int(not is_at_rest),
+    }
+    return figures, notes
+
+
 async def simulate(seed, pods=PODS, steady_minutes=0, **options):
-    """Plays the scenario. `options` are those of `KubernetesWorld`."""
-    cpu_before, (fixed, phases), notes = process_time(), scenario(seed, pods), []
+    """Plays the scenario on the virtual clock. `options` are those of `KubernetesWorld`."""
+    cpu_before, (fixed, phases) = process_time(), scenario(seed, pods)
     async with KubernetesWorld(seed, **options).running() as world:
         observer, tenon = world.observer, world.tenon
-        world.apply(*fixed)
-        await asyncio.sleep(_START_SECONDS)
-        began = clock.now()
-        for phase in phases:
-            changed_at = clock.now()
-            world.apply(*phase.deployments)
-            await asyncio.sleep(phase.seconds)
-            notes.append((clock.now(), f"== end of {phase.name}: {_line(observer.figures())}"))
-        dollars = observer.figures()["dollars"]
-        is_at_rest = await world.settled()
-        settled = observer.figures()
-        figures = {
-            "dollars": dollars,
-            "final_per_hour": observer.lowest_price(60),
-            **{name: settled[name] for name in ("evictions", "launches", "nodes", "failed_pods")},
-            "pending_pod_seconds": settled["pending_pod_seconds"],
-            "still_moving": int(not is_at_rest),
-        }
+        figures, notes = await play(world.apply, observer, fixed, phases)
+        began, changed_at = notes[0][0], notes[-1][0]
         if steady_minutes:
             await asyncio.sleep(changed_at + 60 * steady_minutes - clock.now())
             starts = (each.time for each in tenon.steps if each.phase == "Committed")
             figures["late_moves"] = sum(each > changed_at + _LATE_SECONDS for each in starts)
             figures["steady_per_hour"] = observer.lowest_price(60)
-            figures["steady_evictions"] = observer.figures()["evictions"] - settled["evictions"]
+            figures["steady_evictions"] = observer.figures()["evictions"] - figures["evictions"]
     solver_cpu = tenon.worker_cpu_seconds.total()
     cpu = {"cpu": process_time() - cpu_before - solver_cpu, "solver_cpu": solver_cpu}
     price, nodes = tenon.fresh_plan([*fixed, *phases[-1].deployments])
@@ -143,7 +150,7 @@ def _describe(move):
     return f"{text} {move.message}".rstrip()
 
 
-def _line(figures):
+def line(figures):
     return " ".join(
         f"{name}={round(value, 2 if value < 100 else None):g}" for name, value in figures.items()
     )
@@ -180,10 +187,10 @@ def main():
         run = clock.run(simulate(seed, asked.pods, asked.steady, **options))
         for seconds, text in run.timeline if asked.timeline else ():
             print(f"{seconds:7.1f} {text}")
-        print(f"seed {seed}: {_line(run.figures)}", flush=True)
+        print(f"seed {seed}: {line(run.figures)}", flush=True)
         rows.append(run.figures)
     if len(rows) > 1:
-        print(f"mean: {_line({name: fmean(each[name] for each in rows) for name in rows[0]})}")
+        print(f"mean: {line({name: fmean(each[name] for each in rows) for name in rows[0]})}")
 
 
 if __name__ == "__main__":

@@ -2,11 +2,11 @@
 
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
 
-from tests.kubernetes.bill import apply_at_once, bill, services
 from tests.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition, plan_of
 from tests.kubernetes.objects import (
     FINALIZER,
@@ -20,8 +20,22 @@ from tests.kubernetes.objects import (
 )
 from tests.support.harness import eventually
 from tests.support.objects import deployment, pod, pool
+from tests.support.workloads import generate
 
 STARTUP = {"key": "example.com/starting", "effect": "NoSchedule"}
+
+
+def apply_at_once(kube, tenon, objects, pods):
+    """With the pool last, one batch has every pod, however slowly this machine makes them."""
+
+    def are_all_known():
+        time.sleep(0.5)  # Asking without pause would starve the cluster.
+        return len(tenon.items("placements")) == pods
+
+    pool, *workloads = objects
+    kube.apply(*workloads)
+    eventually(are_all_known, 240)
+    kube.apply(pool)
 
 
 @pytest.fixture(scope="module")
@@ -209,10 +223,12 @@ def test_kubectl_delete_waits_for_budgets_and_volumes(kube, tenon, kind):
 
 @pytest.mark.timeout(480)
 def test_six_hundred_pods_cost_what_the_plan_says(kube, tenon):
-    objects = services(600)
+    objects = generate("services", 0, 600)
+    objects[0]["spec"]["disruption"]["consolidateAfter"] = "Never"
     apply_at_once(kube, tenon, objects, 600)
     kube.running(600)
-    assert bill(tenon) <= 1.05 * plan_of(objects)["summary"]["pricePerHour"]
+    bill = sum(each["pricePerHour"] for each in tenon.items("nodes"))
+    assert bill <= 1.05 * plan_of(objects)["summary"]["pricePerHour"]
     kube.stop_controllers()  # They would delete the pods one at a time.
     kube.clear_workloads()
     kube.start_controllers()

@@ -1,5 +1,6 @@
 """Measures an autoscaler by what the API server shows, and asks it nothing."""
 
+import asyncio
 import json
 from collections import Counter
 from pathlib import Path
@@ -17,6 +18,8 @@ from tests.simulation.kubernetes.objects import (
     uid_of,
 )
 from tests.support import clock
+
+QUIET_SECONDS = 75.0
 
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
@@ -76,6 +79,14 @@ class Observer:
         """In that many last seconds. While a move is under way, both its sides are paid for."""
         recent = (price for ended, price in self._bills if ended > clock.now() - seconds)
         return round(min([self.price, *recent]), 3)
+
+    async def settled(self, patience=300.0):
+        """Waits for the cluster to be quiet for `QUIET_SECONDS`, and returns whether it was."""
+        deadline = clock.now() + patience
+        await asyncio.sleep(2)  # Until what was last applied has had an effect.
+        while self.quiet_seconds < QUIET_SECONDS and clock.now() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(2)
+        return self.quiet_seconds >= QUIET_SECONDS
 
     def _count(self):
         now = clock.now()

@@ -114,7 +114,7 @@ async def test_shadow_mode_expects_about_what_active_mode_then_reaches(seed):
     never = pool | {"spec": pool["spec"] | {"disruption": {"consolidateAfter": "Never"}}}
     async with Scene(seed).running() as scene:
         scene.apply(*fixed, never, *deploy.deployments)
-        await scene.settled()
+        await scene.observer.settled()
         scene.apply(*down.deployments)
         await asyncio.sleep(200)
         scene.tenon.logs.write("objects", [PauseSet(True)])

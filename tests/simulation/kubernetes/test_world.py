@@ -2,8 +2,9 @@ import pytest
 
 from tests.benchmarks.loop import scenario
 from tests.simulation.kubernetes.objects import is_ready, uid_of
+from tests.simulation.kubernetes.observer import QUIET_SECONDS
 from tests.simulation.kubernetes.scenes import until
-from tests.simulation.kubernetes.world import QUIET_SECONDS, KubernetesWorld
+from tests.simulation.kubernetes.world import KubernetesWorld
 from tests.support import clock
 
 
@@ -12,14 +13,14 @@ async def deploy_and_remove(bind):
     async with KubernetesWorld(bind=bind).running() as world:
         objects, observer = world.server.objects, world.observer
         world.apply(*fixed, *deploy.deployments)
-        assert await world.settled()
+        assert await world.observer.settled()
         assert (len(observer.pods), len(observer.pending)) == (8, 0)
         running = {uid_of(each) for each in objects["pods"].values() if is_ready(each)}
         assert observer.pods <= running
         assert observer.price == pytest.approx(world.tenon.view.plans.committed_price)
         world.apply(*(each | {"spec": {"replicas": 0}} for each in deploy.deployments))
         await until(lambda: observer.quiet_seconds < QUIET_SECONDS)  # Until the first node goes.
-        assert await world.settled()
+        assert await world.observer.settled()
         assert not any(objects[each] for each in ("nodes", "nodeclaims", "pods"))
         return observer.history
 

@@ -3,7 +3,7 @@
     async def scene():
         async with KubernetesWorld(seed, bind="planned").running() as world:
             world.apply(node_class, pool, deployment)
-            await world.settled()
+            await world.observer.settled()
             return world.observer.figures()
 
     clock.run(scene())
@@ -26,7 +26,6 @@ from tests.support import clock
 
 CATALOG = Path(__file__).parents[2] / "benchmarks" / "ec2-us-east-1.json"
 BOOT_SECONDS = 10.0
-QUIET_SECONDS = 75.0
 
 _ACTIVE_RESOURCES = ("pods", "nodes", "nodeclaims", "deployments", "nodepools")
 _IDLE_AFTER_SECONDS = 10.0  # On top of the time that a node takes to boot.
@@ -61,14 +60,6 @@ class KubernetesWorld:
         """Creates each object, or merges it into the one that exists."""
         for each in objects:
             self.server.apply(each)
-
-    async def settled(self, patience=300.0):
-        """Waits for the cluster to be quiet for `QUIET_SECONDS`, and returns whether it was."""
-        deadline = clock.now() + patience
-        await asyncio.sleep(2)  # Until what was last applied has had an effect.
-        while self.observer.quiet_seconds < QUIET_SECONDS and clock.now() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(2)
-        return self.observer.quiet_seconds >= QUIET_SECONDS
 
     def _stay_awake(self, *_):
         self._idle_at = clock.now() + self.tenon.settings.sim_boot_time + _IDLE_AFTER_SECONDS
