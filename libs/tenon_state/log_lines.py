@@ -28,7 +28,7 @@ def lines_for(view: View, record: Record) -> LogLines | None:
         case NodeChanged() | Launch() | Interruption() | HealthChanged() | DrainRequested():
             return LogLines("nodes", 1, _about_a_node(view, record))
         case MoveStepped(move) if move.phase == "Committed":
-            roles = dict.fromkeys(move.nodes, "node given up")
+            roles = dict.fromkeys(move.nodes, "node to be removed")
             roles |= dict.fromkeys(move.replacements, "replacement chosen")
             facts = {"move": move.id, "reason": move.reason}
             lines = ((role, _node(view, name) | facts) for name, role in roles.items())

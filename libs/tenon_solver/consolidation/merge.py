@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
 
 
 def merged(moves: Sequence[MovePlan]) -> MovePlan:
-    """One move, without the nodes that one of these launches and another gives up."""
+    """One move, without the nodes that one of these launches and another removes."""
     launched = {claim.name for move in moves for claim in move.replacements}
     given_up = {name for move in moves for name in move.nodes}
     return MovePlan(

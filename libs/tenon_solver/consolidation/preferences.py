@@ -18,16 +18,22 @@ MetPreferences = Counter[tuple[str, int]]
 _SOFT_TAINTS = -1
 
 
-def concerned(cluster: Cluster, moved: Collection[PodShape], *, stated: bool) -> list[PodShape]:
+def shapes_at_risk(
+    cluster: Cluster, moved: Collection[PodShape], *, respect_preferences: bool
+) -> list[PodShape]:
     """The shapes whose preferences a move could spoil: its own pods', and those about them."""
     effects = {taint.effect for taints in cluster.by_taints for taint in taints}
     effects |= {taint.effect for pool in cluster.setup.pools for taint in pool.taints}
     soft_taints = PREFER_NO_SCHEDULE in effects
-    found = {each.id: each for each in moved if soft_taints or (stated and each.rules.preferences)}
+    found = {
+        each.id: each
+        for each in moved
+        if soft_taints or (respect_preferences and each.rules.preferences)
+    }
     succeeded = cluster.pod_index.with_successors.values()
     found |= {each.id: each for each in succeeded if each.once_moved.id in found}
     index: SelectorIndex[str] = SelectorIndex()
-    for shape in cluster.pod_index.with_pod_preferences.values() if stated else ():
+    for shape in cluster.pod_index.with_pod_preferences.values() if respect_preferences else ():
         for each in shape.rules.preferences:
             if rule := each.affinity or each.anti_affinity or each.spread:
                 index.add(rule.pods, shape.id)
@@ -38,9 +44,13 @@ def concerned(cluster: Cluster, moved: Collection[PodShape], *, stated: bool) ->
 
 
 def met_preferences(
-    cluster: Cluster, shapes: Iterable[PodShape], *, stated: bool, leaving: Iterable[str] = ()
+    cluster: Cluster,
+    shapes: Iterable[PodShape],
+    *,
+    respect_preferences: bool,
+    leaving: Iterable[str] = (),
 ) -> MetPreferences:
-    """Without `stated`, only `PreferNoSchedule` taints are looked at.
+    """Without `respect_preferences`, only `PreferNoSchedule` taints are looked at.
 
     `leaving` are the nodes of the move that is being judged. Their domains still count in a spread,
     or a move could meet the spread by removing every domain but one.
@@ -86,7 +96,7 @@ def met_preferences(
         state = cluster.state_at(row)
         if not untolerated(state.node.taints, shape.rules.tolerations, soft=True):
             met[shape.once_moved.id, _SOFT_TAINTS] += count
-        for index, preference in enumerate(shape.rules.preferences if stated else ()):
+        for index, preference in enumerate(shape.rules.preferences if respect_preferences else ()):
             if is_met(preference, state, shape):
                 met[shape.once_moved.id, index] += count
     return met

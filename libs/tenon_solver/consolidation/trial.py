@@ -17,7 +17,7 @@ from tenon_model.prices import Prices
 from tenon_policy.reasons import Reason
 from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.consolidation.movable import as_pending, movable, vacate
-from tenon_solver.consolidation.preferences import MetPreferences, concerned, met_preferences
+from tenon_solver.consolidation.preferences import MetPreferences, met_preferences, shapes_at_risk
 from tenon_solver.consolidation.rehearsal import Prediction, Rehearsal
 from tenon_solver.draft.first_choices import choose_offers
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
@@ -31,6 +31,7 @@ _NO_SPOT_TO_SPOT = "spot nodes are replaced by spot ones only with --spot-to-spo
 _REHEARSALS = 3
 _REPLANS = 3
 _MAY_NOT_LAND = "in some orders of arrival, kube-scheduler would leave one of its pods no room"
+_LOSES_PREFERENCE = "moving its pods would give up a preference that is met now"
 _LEAST_SAVING = 1e-5  # Dollars an hour: any less is rounding.
 
 
@@ -60,39 +61,32 @@ class Trials:
         if not evictions:
             return MovePlan("Empty", tuple(nodes), (), (), 0, freed)
         ceiling = most_to_spend(freed, least_saving)
-        options, stated = self.options.solve, self.options.solve.preference_policy == "Respect"
-        shapes = concerned(self.cluster, {s.id: s for _, s, _ in moving}.values(), stated=stated)
-        before = met_preferences(self.cluster, shapes, stated=stated)
-        ways = [options]
-        if stated and _has_unmet_preference(self.cluster, moving, before):
+        options = self.options.solve
+        respect = options.preference_policy == "Respect"
+        moved = {shape.id: shape for _, shape, _ in moving}.values()
+        shapes = shapes_at_risk(self.cluster, moved, respect_preferences=respect)
+        met = partial(met_preferences, self.cluster, shapes, respect_preferences=respect)
+        before, ways = met(), [options]
+        if respect and _has_unmet_preference(self.cluster, moving, before):
             # Meeting a preference that is not met now is no reason to pay more.
             ways.append(replace(options, preference_policy="Ignore"))
+        as_planned = partial(self._plan, "Underutilized")
+        plan = as_planned if self.options.landing == "planned" else self._rehearsed
         refusals = []
-        plan = (
-            self._rehearsed
-            if self.options.landing != "planned"
-            else partial(self._plan, "Underutilized")
-        )
         with self.cluster.temporarily():
             vacate(self.cluster, nodes, counted=self._overlap)
             for way in ways:
                 move = plan(nodes, moving, freed, ceiling, way)
-                if isinstance(move, MovePlan):
-                    with self.cluster.temporarily():
-                        land(self.cluster, move.replacements, move.landings)
-                        lost = {
-                            key
-                            for key, _ in before
-                            - met_preferences(self.cluster, shapes, stated=stated, leaving=nodes)
-                        }
-                    if not lost:
-                        return move
-                    message = "moving its pods would give up a preference that is met now"
-                    move = Refusal(
-                        Obstacle("PreferenceMet", message),
-                        _nodes_with(moving, lost) or tuple(nodes),
-                    )
-                refusals.append(move)
+                if isinstance(move, Refusal):
+                    refusals.append(move)
+                    continue
+                with self.cluster.temporarily():
+                    land(self.cluster, move.replacements, move.landings)
+                    lost = {shape_id for shape_id, _ in before - met(leaving=nodes)}
+                if not lost:
+                    return move
+                culprits = _nodes_with(moving, lost) or tuple(nodes)
+                refusals.append(Refusal(Obstacle("PreferenceMet", _LOSES_PREFERENCE), culprits))
         return refusals[0]
 
     def at_any_price(self, nodes: Sequence[str], reason: Reason) -> MovePlan | Refusal:
@@ -182,8 +176,9 @@ class Trials:
             return _stuck(
                 obstacle_for(draft, waiting[0]), _nodes_with(moving, set(waiting[0].pods))
             )
-        for new_node in draft.opened if no_spot and ceiling is not None else ():
-            draft.narrow(new_node, ~draft.offer_index.spot)
+        if no_spot and ceiling is not None:
+            for new_node in draft.opened:
+                draft.narrow(new_node, ~draft.offer_index.spot)
         one_spot_node = from_spot and len(states) == len(draft.opened) == 1
         if ceiling is not None and (
             obstacle := _price_obstacle(draft, ceiling, freed, one_spot_node)
@@ -250,10 +245,12 @@ def cap_price(draft: PlanDraft, new_nodes: list[DraftNode], ceiling: float) -> b
     """Narrows new nodes so that they cost at most `ceiling` together, whatever is launched."""
     prices = draft.offer_index.prices
     total = sum(prices[new_node.candidate] for new_node in new_nodes)
-    for new_node in new_nodes if total <= ceiling else ():
+    if total > ceiling:
+        return False
+    for new_node in new_nodes:
         share = prices[new_node.candidate] * ceiling / total if total else ceiling / len(new_nodes)
         draft.narrow(new_node, (1 << bisect_right(prices, share * (1 + 1e-12))) - 1)
-    return total <= ceiling
+    return True
 
 
 def _price_obstacle(

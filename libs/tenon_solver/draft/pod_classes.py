@@ -58,7 +58,7 @@ class PodClass:
 class Demand:
     """The pending pods of one solve, in classes, with their rules. No attempt changes it.
 
-    `lightest` gives, for some specs, the weight below which their preferences are ignored.
+    `min_weights` gives, for some specs, the weight below which their preferences are ignored.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Demand:
         cluster: Cluster,
         groups: Sequence[PodGroup],
         options: SolveOptions,
-        lightest: Mapping[PodRules, int] = {},
+        min_weights: Mapping[PodRules, int] = {},
     ) -> None:
         groups = sorted((each for each in groups if each.pods), key=lambda group: group.pods[0])
         specs = dict.fromkeys(each.shape.rules for each in groups)
@@ -81,8 +81,10 @@ class Demand:
         self.owners: dict[CountedPods, list[tuple[Profile, InterPodRule]]] = defaultdict(list)
         self.running = DomainCounts()  # Before the plan.
         usual = _SOFT_TAINT_WEIGHT if options.preference_policy == "Ignore" else 0
-        self._lightest = {spec: max(lightest.get(spec, 0), usual) for spec in specs}
-        self._in_force = {s: _without_lighter(s, weight) for s, weight in self._lightest.items()}
+        self._min_weights = {spec: max(min_weights.get(spec, 0), usual) for spec in specs}
+        self._in_force = {
+            s: _without_preferences_below(s, weight) for s, weight in self._min_weights.items()
+        }
         self._inter_pod = InterPodRules(self.candidates, self._in_force.values())
         self._untainted = cache(partial(self.candidates.tolerated, soft=True))
         self._classify(groups)
@@ -130,7 +132,7 @@ class Demand:
         counted_in = self._inter_pod.counted_in(in_force, selected_by.counted_in)
         profile = Profile(spec, self.node_rules.passing(spec), counted_in)
         preferences, untainted = profile.preferences, self._untainted(spec.tolerations)
-        if profile.candidates & ~untainted and self._lightest[spec] <= _SOFT_TAINT_WEIGHT:
+        if profile.candidates & ~untainted and self._min_weights[spec] <= _SOFT_TAINT_WEIGHT:
             preferences.append(CompiledPreference(_SOFT_TAINT_WEIGHT, untainted))
         for each in in_force.preferences:
             if each.nodes is not None:
@@ -151,7 +153,7 @@ class Demand:
         return profile
 
 
-def _without_lighter(spec: PodRules, weight: int) -> PodRules:
+def _without_preferences_below(spec: PodRules, weight: int) -> PodRules:
     """Returns the spec without the preferences that weigh less than this."""
     if not weight or not spec.preferences:
         return spec

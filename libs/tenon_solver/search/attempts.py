@@ -132,20 +132,20 @@ def _with_fewer_preferences(
     if not preferences:
         return best
 
-    def keeping(lightest: dict[PodRules, int]) -> PlanDraft:
-        fewer = Demand(best.cluster, pending, best.options, lightest)
+    def keeping(min_weights: dict[PodRules, int]) -> PlanDraft:
+        fewer = Demand(best.cluster, pending, best.options, min_weights)
         ways = (False, True) if is_small else (True,)
         attempts = (_attempt(fewer, best.selector, maximize_pods=way) for way in ways)
         return max(attempts, key=placed_by_priority)
 
-    lightest = {spec: REQUIRED for _, spec in preferences}
-    if placed_by_priority(relaxed := keeping(lightest)) <= placed_by_priority(best):
+    min_weights = {spec: REQUIRED for _, spec in preferences}
+    if placed_by_priority(relaxed := keeping(min_weights)) <= placed_by_priority(best):
         return best
     step = math.ceil(len(preferences) / (_RESTORATIONS if is_small else _RESTORATIONS // 4))
     for start in range(0, len(preferences), step):
-        more = lightest | {spec: weight for weight, spec in preferences[start : start + step]}
+        more = min_weights | {spec: weight for weight, spec in preferences[start : start + step]}
         if placed_by_priority(attempt := keeping(more)) >= placed_by_priority(relaxed):
-            relaxed, lightest = attempt, more
+            relaxed, min_weights = attempt, more
     return relaxed
 
 

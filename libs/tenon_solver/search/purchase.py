@@ -46,23 +46,23 @@ class TierPurchase:
         self._caps, self._items, self._maximize_pods = caps, items, maximize_pods
         self._offers = offers & self._offer_index.fitting_daemons & self._needed(items, offers)
 
-    def place(self, left: Ints, lighter: BitSet) -> Iterator[tuple[int, dict[Item, int]]]:
+    def place(self, left: Ints, later_offers: BitSet) -> Iterator[tuple[int, dict[Item, int]]]:
         """Yields the offer and the pods of each node to buy.
 
-        `left` is what remains of the limits, which the caller lowers as it buys. `lighter` is the
-        offers of later tiers, to which pods can go if the limits turn them away.
+        `left` is what remains of the limits, which the caller lowers as it buys. Pods that the limits
+        turn away can go to `later_offers`, which are those of later tiers.
         """
         total = sum(item.count for item in self._items)
         for items in self._independent():
             if count := sum(item.count for item in items):
                 work = work_for(self._options.effort, count / max(total, 1))
-                problem, offers, bins = self._packed(items, left, lighter, work)
+                problem, offers, bins = self._packed(items, left, later_offers, work)
                 _follow_swaps(problem, items, bins)
                 for each in bins:
                     yield int(offers[each.column]), {items[n]: k for n, k in each.items.items()}
 
     def _packed(
-        self, items: list[Item], left: Ints, lighter: BitSet, work: Work
+        self, items: list[Item], left: Ints, later_offers: BitSet, work: Work
     ) -> tuple[Problem, Ints, list[Bin]]:
         """Packs without the limits, which is quicker, and again with them if it broke one."""
         builder, uses = self._builder(items), self._limits.uses
@@ -79,7 +79,7 @@ class TierPurchase:
                 return problem, offers, bins
         problem, offers = builder.problem(uses, left.copy())
         turns = [
-            ServingOrder(-item.priority * self._maximize_pods, bool(item.candidates & lighter))
+            ServingOrder(-item.priority * self._maximize_pods, bool(item.candidates & later_offers))
             for item in items
         ]
         return problem, offers, pack_within_limits(problem, turns, work)

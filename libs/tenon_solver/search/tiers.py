@@ -71,7 +71,7 @@ class TieredPacker:
             self._shift_to_free_room(items)
             for index, tier in enumerate(tiers):
                 self._reserve(items, tier & reserved)
-                self._buy(items, tier & ~reserved, lighter=sum(tiers[index + 1 :]))
+                self._buy(items, tier & ~reserved, later_offers=sum(tiers[index + 1 :]))
             batches = [
                 b for item in items for b in item.hand_back() if b.count and b.constraints[1:]
             ]
@@ -183,8 +183,8 @@ class TieredPacker:
                     break
                 self._left -= uses[offer]
 
-    def _buy(self, items: Sequence[Item], offers: BitSet, lighter: BitSet) -> None:
-        """Buys nodes from one tier. `lighter` is the offers of the tiers that come after it."""
+    def _buy(self, items: Sequence[Item], offers: BitSet, later_offers: BitSet) -> None:
+        """Buys nodes from one tier. `later_offers` are those of the tiers after it."""
         offers &= self._limits.within(self._left.tolist())
         wanting = [x for x in items if (x.count or x.spread) and self._fitting(x) & offers]
         for turn, group in enumerate(_compatible_groups(wanting)):
@@ -193,7 +193,7 @@ class TieredPacker:
             purchase = TierPurchase(
                 self._draft, self._counters.caps, group, offers, maximize_pods=self._maximize_pods
             )
-            for offer, contents in purchase.place(self._left, lighter):
+            for offer, contents in purchase.place(self._left, later_offers):
                 node = self._new_node(offer)
                 self._left -= self._limits.uses[offer]
                 self._bought.append((node, contents))

@@ -57,7 +57,7 @@ def pinned_pod_step(
         )
     if entry is None or entry.status != "Unschedulable":
         message = (
-            f"spec.nodeName is {admission.node}, and that node does not exist or is being given up"
+            f"spec.nodeName is {admission.node}, and that node does not exist or is being removed"
         )
         return stamp.pod(pod, admission, "Unschedulable", "", NODE_NOT_FOUND, message)
     return None

@@ -49,7 +49,7 @@ def outcomes(view: View, handled: PodsHandled, stamp: Stamp) -> Iterator[PodEntr
         if entry is None or entry.revision != revision:
             continue
         host = view.plans.nodes.get(entry.node) if handled.outcome == "Evicted" else None
-        why = (host.reason, f"its node {entry.node} is being given up") if host else ()
+        why = (host.reason, f"its node {entry.node} is being removed") if host else ()
         yield stamp.pod(pod, entry, handled.outcome, entry.node, *why)
 
 
