@@ -49,8 +49,8 @@ class TierPurchase:
     def place(self, left: Ints, later_offers: BitSet) -> Iterator[tuple[int, dict[Item, int]]]:
         """Yields the offer and the pods of each node to buy.
 
-        `left` is what remains of the limits, which the caller lowers as it buys. Pods that the limits
-        turn away can go to `later_offers`, which are those of later tiers.
+        `left` is what remains of the limits, which the caller lowers as it buys. Pods that the
+        limits turn away can go to `later_offers`, which are those of later tiers.
         """
         total = sum(item.count for item in self._items)
         for items in self._independent():
