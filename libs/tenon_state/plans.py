@@ -43,6 +43,7 @@ class PodEntry(Struct, frozen=True, gc=False, array_like=True):
     message: str = ""
     terminating: bool = False
     planned_at: int = 0  # The revision of the plan that chose its node.
+    was_bound: bool = False  # Evicted from its node, where the others only lost a planned place.
 
     @property
     def holds_room(self) -> bool:

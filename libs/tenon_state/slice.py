@@ -15,8 +15,8 @@ from msgspec import Struct
 from tenon_model.messages import EventMessage, Message, timestamp
 from tenon_model.plan import Event
 
-FORMAT = 1
-"""The version of the stored records. Raise it for a new kind of record, but not for a new field."""
+FORMAT = 2
+"""The version of the stored records. A new kind of record or value raises it, but no new field."""
 
 Positions = dict[str, int]
 """A sequence number in each log, by the log's name."""

@@ -13,6 +13,7 @@ from tenon_state.view import View
 
 _CRITICAL_PRIORITY = 2_000_000_000  # That of `system-cluster-critical`.
 _STUCK_SECONDS = 60.0  # A pod that is this far past its grace period is not waited for.
+_HURRY_SECONDS = 300.0  # A pod that will be deleted this soon does not wait for its wave.
 
 Resident = tuple[PodEntry, PodShape]
 
@@ -55,12 +56,13 @@ def next_drain(
             protected_until(view.running(pod, shape)),
         )
         is_in_wave = shape.node_bound or difficulty(shape.once_moved) >= wave.least_difficulty
-        is_due = _tier(shape) == current_tier and is_in_wave
+        hurry_at = delete_at - _HURRY_SECONDS
+        is_due = _tier(shape) == current_tier and (is_in_wave or now >= hurry_at)
         if now >= delete_at:
             drain.delete.append(pod)
         elif pod.status == "Planned" or (is_due and now >= protected):
             drain.evict.append((pod, shape))
-        moments = (each for each in (delete_at, protected) if each > now)
+        moments = (each for each in (delete_at, protected, hurry_at) if each > now)
         drain.changes_at = min([drain.changes_at, *moments])
     return drain
 

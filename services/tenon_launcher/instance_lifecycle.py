@@ -222,7 +222,15 @@ class InstanceLifecycle:
         instance that the cloud refuses to terminate is left to the sweep, so that its pods can be
         planned again at once.
         """
-        await retry_until_answered(partial(self._try_to_terminate, launches))
+
+        async def attempt() -> None:
+            # The gate is asked afresh each time, as a node may have come back with pods since.
+            claims = {each.instance_id: each.claim for each in launches}
+            while len(await self.gate.allowed_among(claims)) < len(claims):  # noqa: ASYNC110
+                await asyncio.sleep(self._fleet.poll_seconds)
+            await self._try_to_terminate(launches)
+
+        await retry_until_answered(attempt)
         await self._record([_final_record(e, "Failed", e.reason, e.message) for e in launches])
 
     async def terminate(self, claims: list[str]) -> None:

@@ -81,7 +81,8 @@ class ClaimLifecycle:
     async def _reconcile(self, name: str) -> None:
         try:
             if launch := self._view.instances.launches.get(name):
-                await (self._remove(launch) if launch.ended else self._update(launch))
+                is_over = launch.ended or launch.is_abandoned
+                await (self._remove(launch) if is_over else self._update(launch))
         except KubeError as error:
             _log.warning("cannot update a node", node=name, error=str(error))
             await asyncio.sleep(_RETRY_SECONDS)

@@ -70,7 +70,9 @@ def bound_pod_step(
     if host is None:
         return None
     if entry is not None and entry.node == admission.node:
-        if entry.status == "Evicted" and (admission.terminating or host.phase == "Draining"):
+        # The watch may have yet to show an eviction. A pod that was only planned has had none.
+        is_evicting = entry.was_bound and host.phase == "Draining"
+        if entry.status == "Evicted" and (admission.terminating or is_evicting):
             return None
         was = (entry.status, entry.shape, entry.terminating)
         if was == ("Bound", admission.shape, admission.terminating):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tenon_scheduler.stamp import Stamp
 from tenon_scheduler.transitions import bus, kubernetes
 from tenon_scheduler.transitions.lifecycle import (
@@ -50,7 +52,8 @@ def outcomes(view: View, handled: PodsHandled, stamp: Stamp) -> Iterator[PodEntr
             continue
         host = view.plans.nodes.get(entry.node) if handled.outcome == "Evicted" else None
         why = (host.reason, f"its node {entry.node} is being removed") if host else ()
-        yield stamp.pod(pod, entry, handled.outcome, entry.node, *why)
+        stepped = stamp.pod(pod, entry, handled.outcome, entry.node, *why)
+        yield replace(stepped, was_bound=True) if host and entry.status == "Bound" else stepped
 
 
 def displaced(view: View, ended: NodeEntry, stamp: Stamp) -> Iterator[PodEntry]:

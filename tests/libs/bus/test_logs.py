@@ -180,8 +180,8 @@ async def test_unknown_fields_are_ignored_and_a_newer_format_is_refused_by_name(
     await reader.create()
     body = b'{"records":[{"type":"Note","key":"a","colour":"red"}],"weather":1}'
     await bus.streams.publish(reader.subject("commit"), body, headers=headers())
-    await bus.streams.publish(reader.subject("commit"), b"?", headers=headers(version="2"))
-    with pytest.raises(NewerFormat, match="TENON_LOG_notes_c holds records of format 2"):
+    await bus.streams.publish(reader.subject("commit"), b"?", headers=headers(version="3"))
+    with pytest.raises(NewerFormat, match="TENON_LOG_notes_c holds records of format 3"):
         await reader.follow()
     assert reader.slice.applied == ["a"]
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tenon_launcher.evictions import next_drain
 from tenon_launcher.interruptions import records_for
+from tenon_launcher.waves import Wave
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering
 from tenon_model.node_class import NodeClass
@@ -15,9 +16,9 @@ from tenon_model.pod import PodRules, PodShape
 from tenon_model.pool import NodePool
 from tenon_model.taint import Toleration
 from tenon_scheduler.stamp import Stamp
-from tenon_scheduler.transitions.steps import node_step
+from tenon_scheduler.transitions.steps import node_step, outcomes, pod_step
 from tenon_state.causes import Causes
-from tenon_state.instances import Launch
+from tenon_state.instances import Launch, PodsHandled
 from tenon_state.objects import Admission, PodsAdmitted, PodsRemoved, Synced
 from tenon_state.offerings import Offered
 from tenon_state.plans import PodsChanged
@@ -63,6 +64,23 @@ def test_a_pod_that_is_stuck_terminating_holds_the_others_for_a_minute_past_its_
     evict(view := draining(), view.plans.pods["ordinary"])
     assert next_drain(view, "n", inf, (), 0.0).changes_at == 90
     assert [pod.pod for pod, _ in next_drain(view, "n", inf, (), 90.0).evict] == ["daemon"]
+
+
+def test_a_pod_waits_for_its_wave_only_while_there_is_time_left_to_evict_it():
+    view, wave = draining(), Wave(least_difficulty=inf)
+    early, late = (next_drain(view, "n", 1000.0, (), now, wave) for now in (0.0, 670.0))
+    assert (early.evict, early.changes_at) == ([], 670)
+    assert [pod.pod for pod, _ in late.evict] == ["ordinary"]
+
+
+@pytest.mark.parametrize(("status", "evicted_again"), [("Planned", True), ("Bound", False)])
+def test_a_pod_that_is_bound_just_as_it_loses_its_planned_place_is_evicted(status, evicted_again):
+    view, stamp = draining(), Stamp(99, 0.0)
+    commit(view.plans, PodsChanged([entry := replace(view.plans.pods["ordinary"], status=status)]))
+    handled = PodsHandled("batch", "Evicted", {entry.pod: entry.revision})
+    commit(view.plans, PodsChanged(list(outcomes(view, handled, stamp))))
+    commit(view.plans, PodsChanged([*filter(None, [pod_step(view, entry.pod, stamp)])]))
+    assert bool(next_drain(view, "n", inf, (), 0.0).evict) == evicted_again
 
 
 def test_pods_are_deleted_in_time_to_have_their_grace_before_the_deadline():

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tenon_cloud.protocol import Unavailable
 from tenon_state.instances import Launch
 from tests.simulation.kubernetes.objects import is_deleting, labels_of, name_of, node_of
 from tests.simulation.kubernetes.scenes import Scene, until
@@ -73,6 +74,20 @@ async def test_a_node_is_not_taken_to_have_never_joined_while_the_api_server_is_
         await asyncio.sleep(45)
         assert len(scene.instances()) == 1
         assert scene.reasons() == ["TerminationPostponed"]
+
+
+@clock.virtual
+async def test_a_node_that_joins_while_the_cloud_cannot_terminate_it_takes_no_pods():
+    async def unavailable(ids):
+        raise Unavailable("try later")
+
+    async with Scene(join_timeout=30.0, sim_boot_time=60.0, bind="scheduler").running() as scene:
+        scene.add(consolidating_pool(), pod("app"))
+        await until(scene.launches)
+        scene.tenon.fleet.terminate = unavailable
+        await asyncio.sleep(120)
+        assert len(scene.instances()) == len(scene.all("nodes")) == 1
+        assert not node_of(scene.all("pods")[0])
 
 
 @pytest.mark.parametrize("way", ["recorded as vanished", "objects removed by force"])
