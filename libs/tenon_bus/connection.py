@@ -30,6 +30,7 @@ BUS_ERRORS = (nats.errors.Error, TimeoutError)
 
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _NAME_IN_USE = 10058
+_SUBJECTS_OVERLAP = 10065
 _NO_LEADER_YET = 10008
 _RETRY_SECONDS = 0.2
 _NO_TLS = "TLS was asked for, but the server does not require it"
@@ -194,7 +195,13 @@ class Bus:
             try:
                 await self.streams.add_stream(replace(config, num_replicas=self._replicas))
             except APIError as error:
-                if error.err_code != _NAME_IN_USE:
+                # NATS may answer the loser of a race to create a stream that its subjects overlap
+                # with the winner's. That is an error only if the other stream has another name.
+                lost = error.err_code == _NAME_IN_USE or (
+                    error.err_code == _SUBJECTS_OVERLAP
+                    and config.name in await self.names("STREAM.NAMES")
+                )
+                if not lost:
                     raise
             return
         if (found.num_replicas or 1) < self._replicas:

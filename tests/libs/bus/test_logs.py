@@ -2,6 +2,7 @@ import asyncio
 import shutil
 
 import pytest
+from nats.js.errors import BadRequestError
 
 from tenon_bus.log_reader import LogLost, LogReader, NewerFormat
 from tenon_bus.log_writer import PART_BYTES, Deposed
@@ -191,3 +192,25 @@ async def test_a_reader_keeps_up_with_more_than_the_flow_control_window(bus):
         await writer.append([Note(str(n), f"{n:400000}") for n in range(100)])
     async with reading(bus) as late:
         assert len(late.slice.applied) == 100
+
+
+async def test_a_log_is_created_though_its_subjects_overlap_those_of_a_race_winner(
+    bus, monkeypatch
+):
+    add_stream = bus.streams.add_stream
+
+    async def lose(config):
+        await add_stream(config)
+        raise BadRequestError(code=400, err_code=10065)
+
+    monkeypatch.setattr(bus.streams, "add_stream", lose)
+    async with writing(bus) as writer:
+        await writer.append([Note("a", "1")], {})
+        assert writer.reader.slice.texts == {"a": "1"}
+
+
+async def test_a_log_is_not_created_over_the_subjects_of_another_stream(bus):
+    reader = LogReader(bus, "c", Notes())
+    await bus.streams.add_stream(name="foreign", subjects=[reader.subject("*")])
+    with pytest.raises(BadRequestError, match="overlap"):
+        await reader.create()
