@@ -25,13 +25,16 @@ def run_service(kind: type[Service], settings: Settings) -> None:
     configure_logging(settings, kind.name)
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)  # The view is large, long-lived and has no cycles.
+    cause: BaseException | None = None
     try:
         asyncio.run(_serve(kind, settings))
     except* (StartRefused, BusRefused, *BUS_ERRORS) as refusals:
-        cause: BaseException = refusals
+        cause = refusals
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
-        raise StartRefused(str(cause)) from None
+    if cause is not None:
+        # Python before 3.11.4 wraps whatever is raised inside `except*` in a group.
+        raise StartRefused(str(cause))
 
 
 def stop_signal() -> asyncio.Event:

@@ -67,6 +67,7 @@ async def supervise(
         stderr=asyncio.subprocess.DEVNULL,
         process_group=0,
     )
+    refusal: Exception | None = None
     try:
         async with asyncio.TaskGroup() as group:
             starting = group.create_task(ready())
@@ -78,13 +79,15 @@ async def supervise(
             for task in (starting, *tasks):
                 task.cancel()
     except* StartRefused as refusals:
-        raise refusals.exceptions[0] from None
+        refusal = refusals.exceptions[0]  # Raised below, for the reason that `run_service` gives.
     finally:
         await asyncio.gather(*map(_stop, services))
         await asyncio.gather(*map(_stop, base))
         with suppress(ProcessLookupError):
             os.killpg(watchdog.pid, signal.SIGKILL)
         await watchdog.communicate()
+    if refusal is not None:
+        raise refusal
 
 
 async def _keep_running(child: Child, group: int, starting: asyncio.Task[None]) -> None:
