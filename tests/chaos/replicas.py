@@ -25,7 +25,7 @@ class Replica(NamedTuple):
     @property
     def clusters(self):
         """Those that it is working on."""
-        return {name for name, seat in self.leadership._seats.items() if seat.is_working}
+        return {name for name, led in self.leadership._led.items() if led.is_working}
 
 
 @asynccontextmanager
