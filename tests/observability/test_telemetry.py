@@ -10,7 +10,7 @@ import yaml
 
 from tenon_bus.connection import Access, Bus
 from tenon_intake.metrics.measuring import measure
-from tenon_model.shadow import ShadowReport
+from tenon_model.shadow import Expectation, ShadowReport
 from tenon_runtime.metrics import scrape
 from tenon_runtime.settings import SERVICES
 from tenon_state.objects import Shadowed, Synced
@@ -40,7 +40,8 @@ async def under_kubernetes(nats_server):
     bus, texts = Bus(), {}
     async with bus.connected(Access(nats_server.url), "test"), leading(bus, "objects") as term:
         measure(term, with_karpenter_names=True)
-        report = Shadowed(ShadowReport(2.0, 1.5, 0.5, 3, 1, 4, (), ()))
+        expected = Expectation(0.25, 2, 600)
+        report = Shadowed(ShadowReport(2.0, 1.5, 0.5, 3, 1, 4, (), (), expected=expected))
         for mode, more in (("shadow", [report]), ("active", [])):
             await term.commit([Synced(mode), *more])
             texts[mode] = (await scrape()).decode()
@@ -80,6 +81,8 @@ def test_the_numbers_are_what_happened(lived):
 def test_karpenters_names_are_not_served_while_it_may_be_running(under_kubernetes):
     shadow, active = (Scrape(under_kubernetes[mode]) for mode in ("shadow", "active"))
     assert shadow.sum("tenon_shadow_final_per_hour") == 1.5
+    assert shadow.sum("tenon_shadow_expected_savings_per_hour") == 0.25
+    assert shadow.sum("tenon_shadow_expected_evictions") == 2
     assert (shadow.sum("tenon_in_charge"), active.sum("tenon_in_charge")) == (None, 0)
     assert (active.sum("tenon_watches_current"), active.sum("tenon_shadow_evictions")) == (0, None)
     for served in (shadow, active):
