@@ -8,6 +8,7 @@ import pytest
 from tests.support.aws.isolation import isolate_from_aws
 from tests.support.bus import connected
 from tests.support.harness import QUICK, NatsServer, Tenon
+from tests.support.kubernetes.cluster import Cluster
 from tests.support.servers import forbidden_for
 
 isolate_from_aws()
@@ -81,3 +82,16 @@ def account(proxy):
     from tests.support.aws.account import Account
 
     return Account(proxy)
+
+
+@pytest.fixture(scope="session")
+def control_plane(servers, tmp_path_factory):
+    """One control plane for all tests, which take turns on it."""
+    with Cluster(tmp_path_factory.mktemp("kubernetes")) as cluster:
+        yield cluster.install()
+
+
+@pytest.fixture
+def kube(control_plane):
+    yield control_plane
+    control_plane.clear()

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import highspy
 
 from tenon_model.plan import SolveOptions
-from tests.benchmarks.variations import on_demand_catalog
 from tests.libs.solver.planning import plan
+from tests.support.catalog import on_demand_catalog
 from tests.support.checker import admission, kube
 from tests.support.workloads import GENERATION, HOSTNAME, ZONE, generate
 

@@ -14,13 +14,14 @@ from collections import defaultdict
 from pathlib import Path
 from subprocess import PIPE
 
-from tests.benchmarks.loop import PODS, line, play, scenario
-from tests.kubernetes import cluster
-from tests.kubernetes.control_plane import program
-from tests.simulation.kubernetes.objects import name_of
-from tests.simulation.kubernetes.observer import Observer
-from tests.simulation.kubernetes.world import BOOT_SECONDS, CATALOG
+from tests.support.catalog import CATALOG
+from tests.support.closed_loop import PODS, line, play, scenario
 from tests.support.harness import Tenon
+from tests.support.kubernetes import cluster
+from tests.support.kubernetes.control_plane import program
+from tests.support.simulated_kubernetes.objects import name_of
+from tests.support.simulated_kubernetes.observer import Observer
+from tests.support.simulated_kubernetes.world import BOOT_SECONDS
 
 _PATHS = {"pods": cluster.PODS, "nodeclaims": cluster.CLAIMS, "nodes": cluster.NODES}
 

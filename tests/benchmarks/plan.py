@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from tests.benchmarks import variations
 from tests.benchmarks.chart import price_chart
+from tests.support.catalog import on_demand_catalog
 from tests.support.checker.check_plan import check
 from tests.support.workloads import generate
 
@@ -97,7 +98,7 @@ class Bench:
         return None
 
     def measure(self, label, objects, catalog=None, flags=(), checked=True):
-        catalog = catalog or variations.on_demand_catalog()
+        catalog = catalog or on_demand_catalog()
         with tempfile.TemporaryDirectory() as folder:
             given, prices = Path(folder, "input.json"), Path(folder, "catalog.json")
             given.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))

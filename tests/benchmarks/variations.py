@@ -1,21 +1,13 @@
 """The benchmark workloads in harder settings: uneven prices, several pools, a running cluster."""
 
 import copy
-import json
-from functools import cache
-from pathlib import Path
 from random import Random
 
+from tests.support.catalog import on_demand_catalog
 from tests.support.workloads import HOSTNAME, generate
 
-CATALOG = Path(__file__).with_name("ec2-us-east-1.json")
 _CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _CATEGORY = "karpenter.k8s.aws/instance-category"
-
-
-@cache
-def on_demand_catalog():
-    return json.loads(CATALOG.read_bytes())
 
 
 def spot_catalog(seed):

@@ -20,7 +20,7 @@ from time import monotonic, strftime
 from tests.chaos import kubernetes
 from tests.chaos.havoc import deal
 from tests.chaos.run import Script, run
-from tests.kubernetes.cluster import Cluster
+from tests.support.kubernetes.cluster import Cluster
 
 TAKE_OVER_SECONDS = 15.0
 _BREACHES_SHOWN = 40

@@ -18,20 +18,20 @@ import aiohttp
 
 from tests.chaos.evidence import gathering
 from tests.chaos.run import Verdict
-from tests.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
-from tests.kubernetes.control_plane import HOST
-from tests.kubernetes.objects import daemon_set
-from tests.simulation.kubernetes.objects import (
+from tests.support.bus import connected, running
+from tests.support.harness import Tenon
+from tests.support.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
+from tests.support.kubernetes.control_plane import HOST
+from tests.support.kubernetes.objects import daemon_set
+from tests.support.objects import consolidating_pool, deployment, pod_budget
+from tests.support.relay import Relay
+from tests.support.simulated_kubernetes.objects import (
     condition_of,
     is_deleting,
     name_of,
     node_of,
     seconds_of,
 )
-from tests.support.bus import connected, running
-from tests.support.harness import Tenon
-from tests.support.objects import consolidating_pool, deployment, pod_budget
-from tests.support.relay import Relay
 
 DECK = (
     *("kill api-server", "freeze api-server", "cut api-server") * 2,

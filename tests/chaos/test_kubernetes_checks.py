@@ -4,8 +4,8 @@ import pytest
 
 from tests.chaos.evidence import Entry, Instance
 from tests.chaos.kubernetes import launched_twice, lost_pods
-from tests.simulation.kubernetes.objects import timestamp
 from tests.support.objects import pod
+from tests.support.simulated_kubernetes.objects import timestamp
 
 FIRST, SECOND = (Instance(each, "claim", "small", "on-demand") for each in ("i-1", "i-2"))
 

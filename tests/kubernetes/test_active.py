@@ -7,8 +7,9 @@ from collections import Counter
 
 import pytest
 
-from tests.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition, plan_of
-from tests.kubernetes.objects import (
+from tests.support.harness import eventually
+from tests.support.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition, plan_of
+from tests.support.kubernetes.objects import (
     FINALIZER,
     HOLD,
     ZONE,
@@ -18,7 +19,6 @@ from tests.kubernetes.objects import (
     one_a_node,
     spread,
 )
-from tests.support.harness import eventually
 from tests.support.objects import deployment, pod, pool
 from tests.support.workloads import generate
 

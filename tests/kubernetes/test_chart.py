@@ -10,9 +10,9 @@ import pytest
 
 from tenon_cli.run.serve import serve
 from tenon_runtime.settings import SERVICES
-from tests.kubernetes.cluster import CHART, POOLS, rendered, run_tenon
-from tests.kubernetes.control_plane import Refused, program
 from tests.support.harness import Service, eventually, free_port, is_listening
+from tests.support.kubernetes.cluster import CHART, POOLS, rendered, run_tenon
+from tests.support.kubernetes.control_plane import Refused, program
 
 ON_AWS = "mode=active,cloud=aws,aws.clusterName=prod,aws.interruptionQueue=q,aws.region=eu-west-1"
 VARIANTS = [

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.kubernetes.cluster import run_tenon
 from tests.support.harness import free_port
+from tests.support.kubernetes.cluster import run_tenon
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.kubernetes.cluster import CHART
-from tests.kubernetes.control_plane import ControlPlane, program
+from tests.support.kubernetes.cluster import CHART
+from tests.support.kubernetes.control_plane import ControlPlane, program
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 APPS = "/apis/apps/v1/namespaces/kube-system"

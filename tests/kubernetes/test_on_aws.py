@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import yaml
 
-from tests.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
 from tests.support.harness import eventually
+from tests.support.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
 from tests.support.objects import manifest, pod, pool
 
 CLASS = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses/default"

@@ -3,7 +3,6 @@
 import asyncio
 import json
 
-from tests.kubernetes.cluster import PODS, run_tenon
 from tests.support.canary import (
     CANARY,
     USER_DATA,
@@ -14,6 +13,7 @@ from tests.support.canary import (
     stored,
 )
 from tests.support.harness import eventually
+from tests.support.kubernetes.cluster import PODS, run_tenon
 from tests.support.objects import deployment, pool
 
 

@@ -8,10 +8,18 @@ from collections import Counter
 
 from playwright.sync_api import expect
 
-from tests.kubernetes.cluster import CLAIMS, LEASES, NODES, PODS, condition, published, run_tenon
-from tests.kubernetes.objects import daemon_set, karpenter_lease, karpenter_machine, spread
 from tests.support.browser import chromium, column, figure, watched_page
 from tests.support.harness import eventually
+from tests.support.kubernetes.cluster import (
+    CLAIMS,
+    LEASES,
+    NODES,
+    PODS,
+    condition,
+    published,
+    run_tenon,
+)
+from tests.support.kubernetes.objects import daemon_set, karpenter_lease, karpenter_machine, spread
 from tests.support.objects import deployment, manifest, pod, pool
 
 TYPES = ["m5.large", "m5.2xlarge"]

@@ -1,7 +1,7 @@
 """Holds the price of a mid-size plan, which is the product's main claim."""
 
-from tests.benchmarks.variations import on_demand_catalog
 from tests.libs.solver.planning import plan
+from tests.support.catalog import on_demand_catalog
 from tests.support.workloads import generate
 
 # Plans repeat exactly on one machine, but can differ by about 0.5% between builds of BLAS.

@@ -8,10 +8,10 @@ from unittest import mock
 
 from tenon_kube.errors import Unreachable
 from tenon_state.slice import Noticed
-from tests.simulation.kubernetes import rest
-from tests.simulation.kubernetes.api_server import merged
-from tests.simulation.kubernetes.objects import is_active, is_ready
-from tests.simulation.kubernetes.world import KubernetesWorld
+from tests.support.simulated_kubernetes import rest
+from tests.support.simulated_kubernetes.api_server import merged
+from tests.support.simulated_kubernetes.objects import is_active, is_ready
+from tests.support.simulated_kubernetes.world import KubernetesWorld
 
 
 async def until(condition, seconds=120):

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from tests.kubernetes.objects import karpenter_lease
-from tests.simulation.kubernetes.objects import name_of
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.support import clock
+from tests.support.kubernetes.objects import karpenter_lease
 from tests.support.objects import consolidating_pool, deployment, pod_budget
+from tests.support.simulated_kubernetes.objects import name_of
 
 CHANGED = {"changed": "yes"}
 

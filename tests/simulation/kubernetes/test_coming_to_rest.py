@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.benchmarks.loop import simulate
 from tests.support import clock
+from tests.support.closed_loop import simulate
 
 
 @pytest.mark.slow

@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 from tenon_intake.reports.unplanned_pods import explain_unplanned, waiting_daemons
-from tests.simulation.kubernetes.objects import key_of, node_of, owner_of
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.support import clock
 from tests.support.objects import consolidating_pool, deployment
+from tests.support.simulated_kubernetes.objects import key_of, node_of, owner_of
 
 
 def daemon_set(name, requests):

@@ -8,10 +8,10 @@ import pytest
 from tenon_cloud.sim.faults import Unhealthy
 from tenon_model.labels import OWN_DELETION_COST, POD_DELETION_COST
 from tenon_orchestrator.kubernetes.deletion_costs import node_cost
-from tests.simulation.kubernetes.objects import dig, key_of, labels_of, node_of
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.support import clock
 from tests.support.objects import deployment, manifest, pod, pool
+from tests.support.simulated_kubernetes.objects import dig, key_of, labels_of, node_of
 
 COSTS_ON = {"feature_gates": "PodDeletionCostManagement=true"}
 

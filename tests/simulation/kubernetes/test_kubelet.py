@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from tenon_model import labels
-from tests.simulation.kubernetes.objects import labels_of, name_of
 from tests.simulation.kubernetes.scenes import until
-from tests.simulation.kubernetes.world import KubernetesWorld
 from tests.support import clock
 from tests.support.objects import pod, pool
+from tests.support.simulated_kubernetes.objects import labels_of, name_of
+from tests.support.simulated_kubernetes.world import KubernetesWorld
 
 STARTUP = {"key": "example.com/starting", "effect": "NoSchedule"}
 GPU = "nvidia.com/gpu"

@@ -10,11 +10,11 @@ from tenon_intake.what_if.inputs import plan_inputs
 from tenon_intake.what_if.planning import WhatIfPlanner
 from tenon_policy import load
 from tenon_state.objects import PauseSet
-from tests.benchmarks.loop import scenario
-from tests.simulation.kubernetes import controllers
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.support import clock
+from tests.support.closed_loop import scenario
 from tests.support.objects import consolidating_pool, deployment
+from tests.support.simulated_kubernetes import controllers
 
 LARGE = ("c5.large", "c5.xlarge", "c5.2xlarge", "c5.4xlarge", "c5.9xlarge")
 

@@ -6,9 +6,14 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.simulation.kubernetes.api_server import ApiServer, Refused
-from tests.simulation.kubernetes.controllers import DELETION_COST, Controllers, scale_down_order
-from tests.simulation.kubernetes.objects import (
+from tests.support import clock
+from tests.support.simulated_kubernetes.api_server import ApiServer, Refused
+from tests.support.simulated_kubernetes.controllers import (
+    DELETION_COST,
+    Controllers,
+    scale_down_order,
+)
+from tests.support.simulated_kubernetes.objects import (
     HOSTNAME,
     PREFERRED,
     REQUIRED,
@@ -24,9 +29,8 @@ from tests.simulation.kubernetes.objects import (
     timestamp,
     uid_of,
 )
-from tests.simulation.kubernetes.plugins import Cache, Filters, PodInfo, scores
-from tests.simulation.kubernetes.scheduler import Scheduler
-from tests.support import clock
+from tests.support.simulated_kubernetes.plugins import Cache, Filters, PodInfo, scores
+from tests.support.simulated_kubernetes.scheduler import Scheduler
 
 WEB = {"matchLabels": {"app": "web"}}
 SAME_HOST = {"topologyKey": HOSTNAME, "labelSelector": WEB}

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from tenon_model import labels
-from tests.simulation.kubernetes.objects import labels_of, name_of, node_of
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.support import clock
 from tests.support.objects import consolidating_pool, deployment, pod
+from tests.support.simulated_kubernetes.objects import labels_of, name_of, node_of
 
 
 def taint_new_nodes(scene, key):

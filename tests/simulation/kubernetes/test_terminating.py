@@ -6,10 +6,10 @@ import pytest
 
 from tenon_cloud.protocol import Unavailable
 from tenon_state.instances import Launch
-from tests.simulation.kubernetes.objects import is_deleting, labels_of, name_of, node_of
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.support import clock
 from tests.support.objects import consolidating_pool, pod
+from tests.support.simulated_kubernetes.objects import is_deleting, labels_of, name_of, node_of
 
 OUT_OF_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.benchmarks.loop import scenario
-from tests.simulation.kubernetes.objects import is_ready, uid_of
-from tests.simulation.kubernetes.observer import QUIET_SECONDS
 from tests.simulation.kubernetes.scenes import until
-from tests.simulation.kubernetes.world import KubernetesWorld
 from tests.support import clock
+from tests.support.closed_loop import scenario
+from tests.support.simulated_kubernetes.objects import is_ready, uid_of
+from tests.support.simulated_kubernetes.observer import QUIET_SECONDS
+from tests.support.simulated_kubernetes.world import KubernetesWorld
 
 
 async def deploy_and_remove(bind):

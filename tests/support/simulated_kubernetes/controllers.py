@@ -9,9 +9,10 @@ from functools import cmp_to_key
 
 import msgspec
 
-from tests.simulation.kubernetes.api_server import Refused, merged
-from tests.simulation.kubernetes.clients import Informer, RateLimited, WorkQueue
-from tests.simulation.kubernetes.objects import (
+from tests.support import clock
+from tests.support.simulated_kubernetes.api_server import Refused, merged
+from tests.support.simulated_kubernetes.clients import Informer, RateLimited, WorkQueue
+from tests.support.simulated_kubernetes.objects import (
     REQUIRED,
     condition_of,
     dig,
@@ -31,7 +32,6 @@ from tests.simulation.kubernetes.objects import (
     uid_of,
     untolerated,
 )
-from tests.support import clock
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _TEMPLATE_HASH = "pod-template-hash"

@@ -14,17 +14,16 @@ A seed gives the same run each time. Fix PYTHONHASHSEED too, as Tenon iterates o
 import asyncio
 import math
 from contextlib import asynccontextmanager
-from pathlib import Path
 from unittest import mock
 
-from tests.simulation.kubernetes.api_server import ApiServer
-from tests.simulation.kubernetes.controllers import Controllers
-from tests.simulation.kubernetes.observer import Observer
-from tests.simulation.kubernetes.product import Tenon
-from tests.simulation.kubernetes.scheduler import Scheduler
 from tests.support import clock
+from tests.support.catalog import CATALOG
+from tests.support.simulated_kubernetes.api_server import ApiServer
+from tests.support.simulated_kubernetes.controllers import Controllers
+from tests.support.simulated_kubernetes.observer import Observer
+from tests.support.simulated_kubernetes.product import Tenon
+from tests.support.simulated_kubernetes.scheduler import Scheduler
 
-CATALOG = Path(__file__).parents[2] / "benchmarks" / "ec2-us-east-1.json"
 BOOT_SECONDS = 10.0
 
 _ACTIVE_RESOURCES = ("pods", "nodes", "nodeclaims", "deployments", "nodepools")

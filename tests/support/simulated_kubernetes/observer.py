@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.simulation.kubernetes.objects import (
+from tests.support import clock
+from tests.support.simulated_kubernetes.objects import (
     ZONE,
     condition_of,
     dig,
@@ -17,7 +18,6 @@ from tests.simulation.kubernetes.objects import (
     owner_of,
     uid_of,
 )
-from tests.support import clock
 
 QUIET_SECONDS = 75.0
 

@@ -3,7 +3,8 @@
 from collections import defaultdict, deque
 from random import Random
 
-from tests.simulation.kubernetes.objects import (
+from tests.support import clock
+from tests.support.simulated_kubernetes.objects import (
     REGION,
     ZONE,
     dig,
@@ -18,7 +19,6 @@ from tests.simulation.kubernetes.objects import (
     timestamp,
     uid_of,
 )
-from tests.support import clock
 
 _HISTORY = 5000  # How many changes of a resource a watch can go back.
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import msgspec
 
-from tests.simulation.kubernetes.objects import (
+from tests.support.simulated_kubernetes.objects import (
     HOSTNAME,
     PREFERRED,
     REQUIRED,

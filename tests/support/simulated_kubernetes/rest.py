@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import msgspec
 
-from tests.simulation.kubernetes.api_server import merged
-from tests.simulation.kubernetes.clients import Lagging, travel
+from tests.support.simulated_kubernetes.api_server import merged
+from tests.support.simulated_kubernetes.clients import Lagging, travel
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import deque
 
-from tests.simulation.kubernetes.objects import key_of
+from tests.support.simulated_kubernetes.objects import key_of
 
 # Medians and log-normal spreads, so that a few requests and events are much later than the rest.
 _REQUEST_SECONDS = (0.006, 0.6)

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import nats
 import yaml
 
-from tests.kubernetes.control_plane import ControlPlane, program
 from tests.support.harness import PATIENCE, Tenon, clean_environment, eventually
+from tests.support.kubernetes.control_plane import ControlPlane, program
 from tests.support.tools import ROOT, tenon_command
 
 CHART = ROOT / "deploy" / "helm" / "tenon"

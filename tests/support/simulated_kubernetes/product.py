@@ -37,9 +37,9 @@ from tenon_solver.cluster.state import Cluster
 from tenon_solver.solve import solve
 from tenon_state.disruptions import MoveStepped
 from tenon_state.slice import Commit
-from tests.simulation.kubernetes import rest
-from tests.simulation.kubernetes.api_server import Refused
 from tests.simulation.logs import Logs
+from tests.support.simulated_kubernetes import rest
+from tests.support.simulated_kubernetes.api_server import Refused
 
 _SERVICES = (IntakeService, CatalogService, SchedulerService, LauncherService, DisruptionService)
 _CLOUD_CALL_SECONDS = 0.02

@@ -6,9 +6,10 @@ from collections import Counter
 from contextlib import suppress
 from itertools import count
 
-from tests.simulation.kubernetes.api_server import Refused
-from tests.simulation.kubernetes.clients import Informer, RateLimited
-from tests.simulation.kubernetes.objects import (
+from tests.support import clock
+from tests.support.simulated_kubernetes.api_server import Refused
+from tests.support.simulated_kubernetes.clients import Informer, RateLimited
+from tests.support.simulated_kubernetes.objects import (
     REQUIRED,
     condition_of,
     dig,
@@ -23,8 +24,13 @@ from tests.simulation.kubernetes.objects import (
     uid_of,
     untolerated,
 )
-from tests.simulation.kubernetes.plugins import Cache, Filters, PodInfo, is_cordoned_for, scores
-from tests.support import clock
+from tests.support.simulated_kubernetes.plugins import (
+    Cache,
+    Filters,
+    PodInfo,
+    is_cordoned_for,
+    scores,
+)
 
 _QPS, _BURST = 50, 100
 _CYCLE_SECONDS = 0.001
