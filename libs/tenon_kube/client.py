@@ -99,8 +99,8 @@ class Client:
     async def patch(self, path: str, body: Json, media: str = MERGE) -> bytes:
         return await self._send("PATCH", path, {}, body, media)
 
-    async def delete(self, path: str, uid: str, grace_seconds: int | None = None) -> None:
-        """Deletes the object with that UID, if it is still there."""
+    async def delete(self, path: str, uid: str | None, grace_seconds: int | None = None) -> None:
+        """Deletes the object, if it is still there and has that UID. None accepts any UID."""
         options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
         with suppress(NotFound, Conflict):
             await self._send("DELETE", path, {}, options)

@@ -15,7 +15,7 @@ import structlog
 
 from tenon_kube.client import Client, Json
 from tenon_kube.errors import KubeError
-from tenon_kube.resources import NODE_CLAIMS, NODES
+from tenon_kube.resources import NODE_CLAIMS, NODES, PODS, Resource
 from tenon_orchestrator.kubernetes import claim_patches, node_patches
 from tenon_orchestrator.kubernetes.binding import Bindings
 from tenon_orchestrator.kubernetes.holds import Holds
@@ -166,11 +166,18 @@ class ClaimLifecycle:
                 withdraw = partial(node_patches.disruption_patch, is_leaving=True, is_draining=True)
                 await self._write(node, withdraw)
             return
-        found = ((node, NODES), (inventory.claims.get(launch.claim), NODE_CLAIMS))
-        for obj, resource in found:
-            if obj is not None:
-                await self._client.delete(resource.path(obj.key), obj.metadata.uid)
-                await self._write(obj, _finalizer_removal)
+        stored = self._view.objects.get("NodeClaim", launch.claim)
+        waiting = stored.node.waiting_daemons if stored and stored.node else ()
+        await self._delete(node, NODES)
+        # These were never bound, so Kubernetes leaves them pending until their DaemonSet changes.
+        for each in waiting:
+            await self._client.delete(PODS.path(each.pod), None)
+        await self._delete(inventory.claims.get(launch.claim), NODE_CLAIMS)
+
+    async def _delete(self, obj: Node | Claim | None, resource: Resource) -> None:
+        if obj is not None:
+            await self._client.delete(resource.path(obj.key), obj.metadata.uid)
+            await self._write(obj, _finalizer_removal)
 
     async def _write(
         self, obj: T, change: Callable[[T], Json | None], subresource: str = ""

@@ -321,7 +321,11 @@ class _DaemonSets(_PodOwner):
 
     def __init__(self, server, informers):
         super().__init__(server, informers)
-        self.follow("nodes", lambda _: self.objects, lambda node: (labels_of(node), node["spec"]))
+        self.follow("nodes", self._affected_by, lambda node: (labels_of(node), node["spec"]))
+
+    def _affected_by(self, node):
+        """The real controller does not react to a Node's deletion."""
+        return self.objects if name_of(node) in self.informers["nodes"].objects else ()
 
     def state_of(self, pod):
         return is_active(pod)
