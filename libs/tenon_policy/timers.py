@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tenon_model.messages import timestamp
+from tenon_model.pacing import Backoff
 from tenon_model.pool import NodePool
 from tenon_policy.facts import Blocker
 from tenon_policy.reasons import TREATMENT, Reason
@@ -17,6 +18,9 @@ OVERFLOW_SECONDS = 3600.0
 EMPTY_SECONDS = 15.0
 """How long a node must stay empty under Kubernetes. It covers a `Recreate` rollout, and the gap
 between two pods of a Job."""
+
+UNUSABLE_BACKOFF = Backoff(120.0, 1800.0)
+"""How long a pool's pods are not moved voluntarily, after a replacement has refused them."""
 
 PAUSED = Blocker("Paused", "voluntary disruption is paused; `tenon resume` ends that")
 
@@ -57,6 +61,12 @@ def delay(
     if reason == "Underutilized" and now < (until := history.settles_until):
         return _until("RecentMove", "a recent move bought it, and is not undone", until)
     return None
+
+
+def after_unusable_replacement(until: float, now: float) -> Blocker | None:
+    """What keeps a pool from buying one replacement after another that its pods cannot use."""
+    why = "a replacement refused the pods of its NodePool, which backs off"
+    return _until("RolledBack", why, until) if now < until else None
 
 
 def _until(reason: str, message: str, moment: float) -> Blocker:

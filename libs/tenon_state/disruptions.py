@@ -12,6 +12,7 @@ from tenon_model.node import NodeClaim
 from tenon_model.pod import Obstacle
 from tenon_policy.outcomes import MEMORY_SECONDS, Outcome
 from tenon_policy.reasons import TREATMENT, Reason, Treatment
+from tenon_policy.timers import UNUSABLE_BACKOFF
 from tenon_state.bills import MOST_BILLS, Bill, thinned
 from tenon_state.slice import Noticed, Record, Slice
 
@@ -48,6 +49,7 @@ class Move(Struct, frozen=True, gc=False, omit_defaults=True):
     landings: tuple[Landing, ...] = ()
     templates: dict[str, str] = {}  # The hash of each pool that its claims were made from.
     solved_at: int = 0  # The position of the `plans` log that its landings were found in.
+    has_unusable_replacement: bool = False  # Once `RolledBack`: a replacement refused its pods.
 
     @property
     def treatment(self) -> Treatment:
@@ -81,6 +83,13 @@ class Saved(Struct, frozen=True, gc=False):
     per_hour: float = 0.0
 
 
+class ReplacementWait(Struct, frozen=True, gc=False):
+    """A pool's back-off from voluntary moves, after a replacement has refused its pods."""
+
+    seconds: float = 0.0
+    until: float = 0.0
+
+
 class HistoryKept(Record, frozen=True):
     """In a snapshot: what is remembered of earlier bills and moves."""
 
@@ -88,6 +97,7 @@ class HistoryKept(Record, frozen=True):
     finished: list[Move]
     saved: Saved
     consolidations: list[Move] = field(default_factory=list)
+    replacement_waits: dict[str, ReplacementWait] = field(default_factory=dict)
 
 
 DisruptionRecord = MoveStepped | NodesKept | Billed | HistoryKept | Noticed
@@ -109,6 +119,7 @@ class Disruptions(Slice[DisruptionRecord]):
         self.saved = Saved()
         self.waiting_pools: dict[str, Obstacle] = {}  # Whose load is not steady.
         self.consolidations: list[Move] = []  # Those that evicted pods lately, oldest first.
+        self.replacement_waits: dict[str, ReplacementWait] = {}  # By pool, until one works.
 
     def apply(self, record: DisruptionRecord) -> None:
         match record:
@@ -131,9 +142,17 @@ class Disruptions(Slice[DisruptionRecord]):
             case HistoryKept():
                 self.bills, self.finished = list(record.bills), record.finished
                 self.saved, self.consolidations = record.saved, record.consolidations
+                self.replacement_waits = dict(record.replacement_waits)
 
     def _remember(self, move: Move) -> None:
         self.finished = [move, *self.finished[: _FINISHED_KEPT - 1]]
+        for pool in move.pools:
+            wait = self.replacement_waits.get(pool, ReplacementWait())
+            if move.has_unusable_replacement and wait.until <= move.time:
+                seconds = UNUSABLE_BACKOFF.after(wait.seconds)
+                self.replacement_waits[pool] = ReplacementWait(seconds, move.time + seconds)
+            elif move.phase == "Completed" and move.replacements and move.treatment.is_voluntary:
+                self.replacement_waits.pop(pool, None)
         if move.phase == "Completed" and move.treatment.is_consolidation:
             saved = self.saved
             per_hour = round(saved.per_hour + move.savings_per_hour, 6)
@@ -159,7 +178,8 @@ class Disruptions(Slice[DisruptionRecord]):
     def records(self) -> Iterator[DisruptionRecord]:
         yield from map(MoveStepped, self.moves.values())
         yield NodesKept(dict(self.verdicts), self.waiting_pools)
-        yield HistoryKept(list(self.bills), self.finished, self.saved, self.consolidations)
+        waits = dict(self.replacement_waits)
+        yield HistoryKept(list(self.bills), self.finished, self.saved, self.consolidations, waits)
 
     def messages(self, record: DisruptionRecord) -> Iterator[Message]:
         if not isinstance(record, MoveStepped):

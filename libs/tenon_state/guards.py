@@ -36,6 +36,7 @@ class Guards:
             guards.against_starting(facts, reason, self._pod_budgets, self._now)
             or self._pause()
             or timers.delay(self._history(entry), facts.pool, reason, self._now)
+            or self._replacement_wait(entry)
             or self._reserved_wait(entry, reason)
             or self._daemon_wait(entry, reason)
             or (self.against_consolidating(entry.pool or "") if reason == "Underutilized" else None)
@@ -90,6 +91,12 @@ class Guards:
         is_repeat = purpose is not None and (purpose.reason == reason or purpose.is_overflow)
         moved_to_at = entry.time if is_repeat else None
         return daemons.delay(daemon, self._changed_at(entry), moved_to_at, self._now)
+
+    def _replacement_wait(self, entry: NodeEntry) -> Blocker | None:
+        wait = self._view.disruptions.replacement_waits.get(entry.pool or "")
+        if wait is None or not self._view.movable(entry.node.name):
+            return None
+        return timers.after_unusable_replacement(wait.until, self._now)
 
     def _reserved_wait(self, entry: NodeEntry, reason: Reason) -> Blocker | None:
         if reason == "Empty" and reserved.is_reserved(entry.node) and self._has_pods_on_paid_nodes:

@@ -5,11 +5,12 @@ from collections import Counter
 from msgspec.structs import replace
 
 from tenon_policy.budgets import budget_limit
+from tenon_policy.node_fit import refusal
 from tenon_policy.reasons import TREATMENT
 from tenon_state.causes import Causes
 from tenon_state.disruptions import Move, MovePhase
 from tenon_state.guards import Guards
-from tenon_state.plans import NodeEntry
+from tenon_state.plans import NodeEntry, Slot
 from tenon_state.view import View
 
 PATIENCE_SECONDS = 600.0
@@ -32,6 +33,8 @@ def next_step(view: View, move: Move, now: float) -> Move | None:
             step = (_voluntary_step if move.treatment.is_voluntary else _forced_step)(
                 view, move, entries, now
             )
+            if step and step[0] == "RolledBack":
+                move = replace(move, has_unusable_replacement=_has_unusable_replacement(view, move))
         case "Draining" if not entries and _has_landed(view, move, now):
             step, move = ("Completed", move.message), _with_outcome(view, move)
     if step is None:
@@ -80,6 +83,8 @@ def _forced_step(
         return "Draining", move.message
     if failing:
         return "RolledBack", f"{failing[0]} is failing, and cannot wait with the others"
+    if _has_unusable_replacement(view, move):  # Planning again would only buy another like it.
+        return ("Draining", move.message) if now >= move.time + PATIENCE_SECONDS else None
     if now < move.replans_until and (failure := _failed_replacement(view, move)):
         return "RolledBack", failure
     if not _starting(view, move) or now >= move.time + PATIENCE_SECONDS:
@@ -118,13 +123,38 @@ def _failed_replacement(view: View, move: Move) -> str | None:
             ended = view.plans.ended.get(name)
             return f"its replacement {name} failed" + (f": {ended.message}" if ended else "")
     held: Counter[str] = Counter()
+    causes: dict[str, str] = {}  # By shape.
     for name, slots in view.plans.slots.items():
         for slot in slots:
-            if slot.move == move.id and not view.plans.nodes[name].node.closed:
+            if slot.move != move.id or view.plans.nodes[name].node.closed:
+                continue
+            if why := _refusal_of(view, name, slot):
+                causes[slot.shape.id] = f": {name} {why}"
+            else:
                 held[slot.shape.id] += slot.count
-    if view.movable(*move.nodes) - held:
-        return "some of its pods no longer have a place to go"
+    if placeless := view.movable(*move.nodes) - held:
+        cause = next((causes[shape] for shape in placeless if shape in causes), "")
+        return f"some of its pods no longer have a place to go{cause}"
     return None
+
+
+def _refusal_of(view: View, name: str, slot: Slot) -> str | None:
+    """Why a ready node, as it really is, would refuse the pods that its slot is for."""
+    entry = view.plans.nodes[name]
+    if entry.phase != "Ready":
+        return None
+    # The scheduler copies what a Node reports into `plans` one step after it is ready.
+    stored = view.objects.get("NodeClaim", name)
+    seen = stored.node if stored else None
+    return refusal(seen if seen and seen.node_name else entry.node, slot.shape.rules)
+
+
+def _has_unusable_replacement(view: View, move: Move) -> bool:
+    return any(
+        slot.move == move.id and _refusal_of(view, name, slot)
+        for name in move.replacements
+        for slot in view.plans.slots.get(name, ())
+    )
 
 
 def _overtaken(view: View, move: Move, entries: list[NodeEntry], now: float) -> str | None:

@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.pod import DaemonSet
 from tenon_model.quantity import ONE, PODS, Resources, add_to
-from tenon_model.requirement import selects
-from tenon_model.taint import untolerated
+from tenon_policy.node_fit import refusal
 from tenon_state.view import View
 
 
@@ -25,10 +23,8 @@ def requested_on(view: View, node: Node, daemons: Iterable[DaemonSet]) -> Resour
 
 
 def _is_due(daemon: DaemonSet, node: Node) -> bool:
-    rules, facts = daemon.shape.rules, labels.with_aliases(node.labels)
     return (
         node.daemons_due
         and daemon.name not in node.daemons_present
-        and untolerated(node.taints, rules.tolerations) is None
-        and all(any(selects(term, facts) for term in choice) for choice in rules.node_choices)
+        and refusal(node, daemon.shape.rules) is None
     )
