@@ -6,12 +6,12 @@ import pytest
 
 from tenon_model import labels
 from tenon_state.disruptions import Disruptions
-from tests.simulation.kubernetes.api_server import merged
-from tests.simulation.kubernetes.objects import name_of
 from tests.simulation.kubernetes.scenes import Scene, until
 from tests.simulation.kubernetes.test_new_nodes import taint_new_nodes
 from tests.support import clock
 from tests.support.objects import consolidating_pool, deployment
+from tests.support.simulated_kubernetes.api_server import merged
+from tests.support.simulated_kubernetes.objects import name_of
 
 
 def evictions(scene):
