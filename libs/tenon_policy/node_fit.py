@@ -18,9 +18,14 @@ def refusal(node: Node, rules: PodRules) -> str | None:
     """
     if node.cordoned and untolerated([_CORDON], rules.tolerations):
         return "is cordoned"
-    if taint := untolerated(node.taints, rules.tolerations):
-        return f"has the taint {taint}"
     own = labels.with_aliases(node.labels) | {labels.NODE_NAME: node.node_name or node.name}
+    return refusal_by(own, node.taints, rules)
+
+
+def refusal_by(own: labels.Labels, taints: Iterable[Taint], rules: PodRules) -> str | None:
+    """Why a node with exactly these labels and taints would refuse the pod."""
+    if taint := untolerated(taints, rules.tolerations):
+        return f"has the taint {taint}"
     if keys := _unmet((*rules.node_choices, *rules.volume_choices), own):
         return f"does not meet a node selector or affinity on {', '.join(sorted(keys))}"
     topology_keys = {each.key for each in rules.spreads} | {each.key for each in rules.affinity}
