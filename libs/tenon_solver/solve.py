@@ -6,13 +6,13 @@ from itertools import islice
 from tenon_model.node import NodeClaim
 from tenon_model.plan import Event, Placement, Plan, SolveOptions, Unschedulable
 from tenon_model.pod import PodGroup
+from tenon_solver.bound.lower_bound import lower_bound
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import PodClass
 from tenon_solver.offers.table import launching_pools
 from tenon_solver.output.claims import write_claims
 from tenon_solver.output.explain import obstacle_for, why_empty
-from tenon_solver.output.lower_bound import lower_bound
 from tenon_solver.search.attempts import best_attempt
 
 _FILTERED_OUT = "NodePool requirements filtered out all compatible available instance types"

@@ -2,14 +2,16 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from tenon_model import labels
 from tenon_model.plan import SolveOptions
 from tenon_model.prices import Prices
+from tenon_solver.bound.lower_bound import lower_bound_for
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.movable import as_pending, movable
 from tenon_solver.draft.limits import Limits
 from tenon_solver.draft.pod_classes import Demand
-from tenon_solver.output.lower_bound import lower_bound_for
 
 
 def fleet_lower_bound(cluster: Cluster) -> float:
@@ -23,6 +25,12 @@ def fleet_lower_bound(cluster: Cluster) -> float:
     if not pods:
         return 0.0
     bare = Cluster(cluster.setup)
+    # Pods on nodes of no pool stay where they are, and count in the spreads of the rest.
+    for state in cluster.nodes.values():
+        if not prices.pool_of(state.node):
+            bare.put_node(replace(state.node, closed=True))
+            for shape, count in movable(state):
+                bare.add_pods(state.node.name, shape, count)
     handed_back = Counter(state.labels.get(labels.RESERVATION_ID, "") for state in states)
     drawn = Counter(cluster.reservations_used)
     drawn.subtract(handed_back)

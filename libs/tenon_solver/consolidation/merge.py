@@ -19,6 +19,7 @@ from tenon_model.prices import Prices
 from tenon_model.requirement import equalities, from_expressions
 from tenon_model.snapshot import Snapshot
 from tenon_solver.bits import lowest
+from tenon_solver.bound.lower_bound import lower_bound
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.trial import cap_price, most_to_spend
 from tenon_solver.draft.first_choices import choose_offers
@@ -26,7 +27,6 @@ from tenon_solver.draft.offer_selector import OfferSelector
 from tenon_solver.draft.plan_draft import BindingRun, DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
 from tenon_solver.output.claims import write_claims
-from tenon_solver.output.lower_bound import lower_bound
 from tenon_solver.search.insertion import insert_waiting
 from tenon_solver.solve import node_names
 

@@ -13,10 +13,10 @@ from tenon_model.catalog import instances_left
 from tenon_model.labels import POOL
 from tenon_policy.savings import Hurdle
 from tenon_solver.bits import Floats, to_flags
+from tenon_solver.bound.lower_bound import fair_prices
 from tenon_solver.consolidation.movable import as_pending, disruption_cost, movable
 from tenon_solver.consolidation.trial import Trials
 from tenon_solver.draft.pod_classes import Demand
-from tenon_solver.output.lower_bound import fair_prices
 from tenon_solver.packing.problem import fit_counts
 
 _NODES_SAMPLED = 256

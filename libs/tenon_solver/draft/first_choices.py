@@ -50,17 +50,12 @@ def spread_spot(draft: PlanDraft) -> int:
 
     Returns 0 if every market ends within its share, and otherwise that share in CPUs.
     """
-    index, share = draft.offer_index, draft.options.max_spot_share
-    nodes = [node for node in draft.opened if index.spot >> node.candidate & 1]
-    if len(nodes) < SPOT_NODES_TO_DIVERSIFY or share >= 1:
+    if not (nodes := _sharing_markets(draft)):
         return 0
-    cpus: list[int] = index.capacity(CPU).tolist()
+    cpus: list[int] = draft.offer_index.capacity(CPU).tolist()
     tried: set[DraftNode] = set()
     while True:
-        by_market: Counter[BitSet] = Counter()
-        for node in nodes:
-            by_market[index.same_market(node.candidate)] += cpus[node.candidate]
-        allowed = int(share * by_market.total())
+        by_market, allowed = _spot_cpus(draft, nodes, cpus)
         fullest, most = by_market.most_common(1)[0]
         if most <= allowed:
             return 0
@@ -68,6 +63,31 @@ def spread_spot(draft: PlanDraft) -> int:
         if not movable:
             return allowed
         tried.update(_thin_out(draft, movable, by_market, allowed, cpus))
+
+
+def keeps_spot_share(draft: PlanDraft) -> bool:
+    """Returns whether the spot share applies to the plan, and every market is within it."""
+    if not (nodes := _sharing_markets(draft)):
+        return False
+    by_market, allowed = _spot_cpus(draft, nodes, draft.offer_index.capacity(CPU).tolist())
+    return max(by_market.values()) <= allowed
+
+
+def _sharing_markets(draft: PlanDraft) -> list[DraftNode]:
+    """Returns the new spot nodes, or none if the spot share does not apply to them."""
+    nodes = [node for node in draft.opened if draft.offer_index.spot >> node.candidate & 1]
+    applies = len(nodes) >= SPOT_NODES_TO_DIVERSIFY and draft.options.max_spot_share < 1
+    return nodes if applies else []
+
+
+def _spot_cpus(
+    draft: PlanDraft, nodes: list[DraftNode], cpus: list[int]
+) -> tuple[Counter[BitSet], int]:
+    """Returns the nodes' CPUs in each market, and the most that one market may have."""
+    by_market: Counter[BitSet] = Counter()
+    for node in nodes:
+        by_market[draft.offer_index.same_market(node.candidate)] += cpus[node.candidate]
+    return by_market, int(draft.options.max_spot_share * by_market.total())
 
 
 def _thin_out(

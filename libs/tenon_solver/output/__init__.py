@@ -1,1 +1,1 @@
-"""Writes a finished draft out: its claims, why pods still wait, and a lower bound on its price."""
+"""Writes a finished draft out: its claims, and why pods still wait."""

@@ -47,6 +47,7 @@ class Cover:
         self._items = items
         self._active = np.zeros(0, np.int64)
         self.duals: Floats = np.zeros(0)  # For each active row, from the last solve.
+        self.limit_duals: Floats = np.zeros(0)  # Likewise, for each limit.
 
     def supply(self, rows: Ints | slice, columns: Ints | slice = slice(None)) -> Floats:
         """Returns what one node of each column gives each row, as [row, column]."""
@@ -76,9 +77,9 @@ class Cover:
         program, uses = Program(), self._problem.uses
         program.add_columns(cost, np.zeros((len(cost), 0)))
         limits = 0 if left is None else len(left)
+        units = np.maximum(np.abs(uses[:, :limits]).max(axis=0, initial=0), 1)
         if left is not None and limits:
-            scale = np.maximum(uses.max(axis=0), 1)
-            program.add_rows(np.full(limits, -INFINITY), left / scale, (uses / scale).T)
+            program.add_rows(np.full(limits, -INFINITY), left / units, (uses / units).T)
         if at_least_zero is not None:
             limits += (extra := len(at_least_zero))
             program.add_rows(np.zeros(extra), np.full(extra, INFINITY), at_least_zero)
@@ -103,6 +104,7 @@ class Cover:
             broken[self._active] = 0
             rows = _most_broken(broken)
         self.duals = np.maximum(program.duals[limits:], 0) / scales
+        self.limit_duals = np.maximum(-program.duals[: len(units)], 0) / units
         binding = self.duals > 0
         self._active, self.duals = self._active[binding], self.duals[binding]
         return nodes

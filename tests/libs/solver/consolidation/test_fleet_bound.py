@@ -9,6 +9,8 @@ from tenon_solver.consolidation.fleet_bound import fleet_lower_bound
 from tenon_solver.solve import solve
 from tests.libs.solver.planning import (
     LADDER,
+    ZONE,
+    ZONES,
     a_catalog,
     a_node,
     a_pool,
@@ -16,6 +18,7 @@ from tests.libs.solver.planning import (
     a_type,
     snapshot_of,
     some_pods,
+    spread,
 )
 from tests.libs.solver.random_clusters import Maker
 
@@ -55,6 +58,19 @@ def test_a_reserved_instance_that_is_in_use_could_be_had_again():
     objects += [a_pool_node(name, catalog, "cpu4") for name in "ab"]
     objects += [*on("r", 4), *on("a", 2), *on("b", 2)]
     assert bound_of(objects, catalog) == pytest.approx(0.2)
+
+
+def test_replicas_on_nodes_of_no_pool_count_in_the_spread_of_the_rest():
+    def replica(node):
+        spec = {"nodeName": node, "topologySpreadConstraints": [spread(ZONE, "web")]}
+        return some_pods(f"on-{node}", 2, "500m", labels={"app": "web"}, spec=spec)
+
+    room = {"cpu": "8", "memory": "8Gi", "pods": "30"}
+    objects = [a_pool(), a_pool_node("n", LADDER, "cpu8", zone=ZONES[0]), *replica("n")]
+    assert bound_of(objects) == pytest.approx(0.2)
+    for zone in ZONES[1:]:
+        objects += [a_node(zone, labels={ZONE: zone}, allocatable=room), *replica(zone)]
+    assert bound_of(objects) == pytest.approx(0.1)
 
 
 def test_no_fresh_plan_for_the_same_pods_gets_under_the_bound():
