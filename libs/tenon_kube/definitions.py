@@ -95,6 +95,8 @@ def _schema(of: inspect.Type) -> Json:
             return _mapping(of)
         case inspect.VarTupleType():
             return {"type": "array", "items": _schema(of.item_type)}
+        case inspect.DictType(value_type=inspect.AnyType()):
+            return {"type": "object"} | _KEEP_UNKNOWN
         case inspect.DictType():
             return {"type": "object", "additionalProperties": _schema(of.value_type)}
         case inspect.StrType() if QUANTITY_PATTERN in (of.pattern or ""):

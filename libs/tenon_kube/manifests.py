@@ -15,8 +15,10 @@ from tenon_kube.resources import Resource, resource_of
 from tenon_manifests.decoding import decode_leniently
 from tenon_manifests.errors import FieldError
 from tenon_manifests.kinds import KINDS, Manifest
+from tenon_manifests.node_classes import noting_unknown_fields
 from tenon_manifests.object_checks import check_object
 from tenon_manifests.objects.base import Condition, Metadata, status_of
+from tenon_manifests.objects.karpenter import EC2NodeClass
 from tenon_manifests.objects.pods import Pod
 from tenon_manifests.unmodelled import is_unmodelled
 
@@ -78,6 +80,9 @@ def reader_of(kind: str) -> Callable[[Raw], Seen]:
             except FieldError as error:
                 metadata = msgspec.json.decode(text, type=_Named).metadata
                 manifest, refusal = struct(metadata=metadata), str(error)
+        if isinstance(manifest, EC2NodeClass) and not refusal:
+            _, unknown = decode_leniently(msgspec.json.decode(text), struct)
+            manifest = noting_unknown_fields(manifest, unknown)
         force_setattr(manifest, "api_version", resource.api_version)
         # Clear it, so that objects that differ only in fields that Tenon drops compare equal.
         force_setattr(manifest.metadata, "resource_version", "")

@@ -33,7 +33,8 @@ def whole_status(status: ClassStatus) -> Json:
         | ({} if each.holds else {"reason": each.reason, "message": each.message})
         for each in (*status.conditions, ready)
     ]
-    return resolved_fields(status) | {"conditions": conditions, "warnings": status.warnings}
+    warnings = (*status.warnings, *status.ignored)
+    return resolved_fields(status) | {"conditions": conditions, "warnings": warnings}
 
 
 def _reservation(each: Reservation) -> Json:

@@ -22,6 +22,7 @@ _S = TypeVar("_S", bound=Struct)
 _Form = Literal["struct", "list", "map", "quantity", "scalar"]
 
 _EXPECTED = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+_NO_SUCH_FIELD = ": no such field, so it has no effect"
 _MOST_UNKNOWN_FIELDS = 10  # For one object.
 
 
@@ -33,6 +34,11 @@ def decode_leniently(value: object, struct: type[_S]) -> tuple[_S, list[str]]:
         return msgspec.convert(tidied, struct), unknown
     except msgspec.ValidationError as error:
         raise FieldError((), excerpt(str(error))) from error
+
+
+def field_of(warning: str) -> str:
+    """Returns the path of the unknown field that a warning of `decode_leniently` is about."""
+    return warning.partition(_NO_SUCH_FIELD)[0]
 
 
 def has_unknown_fields(text: Raw | bytes, struct: type[Struct]) -> bool:
@@ -96,7 +102,7 @@ def _form(annotation: Any) -> tuple[_Form, Any]:
 
 
 def _tidy(value: Any, annotation: Any, path: FieldPath, unknown: list[str]) -> object:
-    if type(value) is annotation:
+    if type(value) is annotation or annotation is Any:
         return value
     checkpoint()
     form, inner = _form(annotation)
@@ -128,7 +134,7 @@ def _tidy_struct(
             tidied[name] = _tidy(each, fields[name], (*path, name), unknown)
         elif unread is not None and name not in unread and len(unknown) < _MOST_UNKNOWN_FIELDS:
             near = suggestion(name, [*fields, *unread])
-            unknown.append(f"{spelt((*path, name))}: no such field, so it has no effect{near}")
+            unknown.append(f"{spelt((*path, name))}{_NO_SUCH_FIELD}{near}")
     return tidied
 
 

@@ -1,18 +1,27 @@
 """Converts an EC2NodeClass to the model's `NodeClass`."""
 
 import re
-from collections.abc import Mapping
-from typing import get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
+import msgspec
+from msgspec.structs import replace
+
+from tenon_manifests.decoding import field_of
 from tenon_manifests.objects import karpenter
 from tenon_manifests.objects.base import status_of
+from tenon_manifests.objects.kubelet import FurtherKubelet
 from tenon_model.catalog import Zone
+from tenon_model.labels import UNKNOWN_FIELDS
 from tenon_model.node_class import (
     AmiFamily,
     BlockDevice,
+    ConnectionTracking,
+    FurtherSettings,
     Kubelet,
     LaunchSettings,
     MetadataOptions,
+    NetworkInterface,
     NodeClass,
     Reservation,
     Selectors,
@@ -23,6 +32,8 @@ from tenon_model.quantity import QuantityError, parse_quantity, parse_resources
 
 _FAMILIES: dict[str, AmiFamily] = {each: each for each in get_args(AmiFamily)}
 FAMILY_OF_ALIAS = {each.lower(): each for each in _FAMILIES.values() if each != "Custom"}
+# With Custom, the user data must give the kubelet these, like all of its settings.
+_WITH_FURTHER_KUBELET = ("AL2023", "Custom")
 
 
 def node_class_of(node_class: karpenter.EC2NodeClass) -> NodeClass:
@@ -39,20 +50,36 @@ def node_class_of(node_class: karpenter.EC2NodeClass) -> NodeClass:
         ready=not node_class.is_deleting and status_of(status.conditions, "Ready") != "False",
         selectors=_selectors(spec),
         launch=_launch_settings(spec),
-        unsupported=unsupported_fields(spec),
+        unsupported=(*_unknown_fields(node_class), *unsupported_fields(spec)),
         deleting=node_class.is_deleting,
+        further=_further_settings(spec),
     )
 
 
-def unsupported_fields(spec: karpenter.EC2NodeClassSpec) -> tuple[str, ...]:
-    given = {
-        "connectionTracking": spec.connection_tracking,
-        "cpuOptions": spec.cpu_options,
-        "enclaveOptions": spec.enclave_options.enabled,
-        "networkInterfaces": spec.network_interfaces,
-        "placementGroupSelector": spec.placement_group_selector,
-    }
-    return tuple(f"spec.{field}" for field, value in given.items() if value)
+def noting_unknown_fields(
+    node_class: karpenter.EC2NodeClass, warnings: Sequence[str]
+) -> karpenter.EC2NodeClass:
+    """Records the spec's unknown fields in an annotation, since decoding has dropped them.
+
+    Each may be a setting of a later Karpenter, without which a node must not be launched.
+    """
+    metadata = node_class.metadata
+    annotations = {key: each for key, each in metadata.annotations.items() if key != UNKNOWN_FIELDS}
+    if unknown := [field_of(each) for each in warnings if each.startswith("spec.")]:
+        annotations[UNKNOWN_FIELDS] = ",".join(unknown)
+    return replace(node_class, metadata=replace(metadata, annotations=annotations))
+
+
+def _unknown_fields(node_class: karpenter.EC2NodeClass) -> list[str]:
+    noted = node_class.metadata.annotations.get(UNKNOWN_FIELDS)
+    return noted.split(",") if noted else []
+
+
+def unsupported_fields(spec: karpenter.EC2NodeClassSpec) -> list[str]:
+    """Lists the fields that Tenon knows, but that the class's AMI family cannot be given."""
+    if (family := _family(spec)) in _WITH_FURTHER_KUBELET:
+        return []
+    return [f"spec.kubelet.{each} on {family}" for each in _further_kubelet(spec.kubelet)]
 
 
 def threshold_of(level: str) -> Threshold | None:
@@ -110,6 +137,7 @@ def _block_device(mapping: karpenter.BlockDeviceMapping) -> BlockDevice:
 
 
 def _selectors(spec: karpenter.EC2NodeClassSpec) -> Selectors:
+    group = spec.placement_group_selector
     return Selectors(
         subnets=tuple(Term(each.id, tags=each.tags) for each in spec.subnet_selector_terms),
         security_groups=tuple(
@@ -123,6 +151,7 @@ def _selectors(spec: karpenter.EC2NodeClassSpec) -> Selectors:
             Term(each.id, "", each.owner_id, each.tags, match_criteria=each.instance_match_criteria)
             for each in spec.capacity_reservation_selector_terms
         ),
+        placement_group=Term(group.id, group.name) if group else None,
     )
 
 
@@ -144,6 +173,25 @@ def _launch_settings(spec: karpenter.EC2NodeClassSpec) -> LaunchSettings:
         ip_prefix_count=spec.ip_prefix_count,
         context=spec.context,
     )
+
+
+def _further_settings(spec: karpenter.EC2NodeClassSpec) -> FurtherSettings:
+    timeouts = spec.connection_tracking
+    tracking = ConnectionTracking(*msgspec.structs.astuple(timeouts)) if timeouts else None
+    interfaces = sorted(map(msgspec.structs.astuple, spec.network_interfaces))
+    return FurtherSettings(
+        kubelet=_further_kubelet(spec.kubelet) if _family(spec) in _WITH_FURTHER_KUBELET else {},
+        interfaces=tuple(NetworkInterface(*each) for each in interfaces),
+        connection_tracking=tracking,
+        nested_virtualization=spec.cpu_options.nested_virtualization if spec.cpu_options else None,
+        enclaves=spec.enclave_options.enabled,
+    )
+
+
+def _further_kubelet(kubelet: karpenter.Kubelet) -> dict[str, Any]:
+    """Returns plain JSON, so that a class equals itself once it has been stored and read back."""
+    written = msgspec.json.decode(msgspec.json.encode(kubelet))
+    return {name: written[name] for name in FurtherKubelet.__struct_fields__ if name in written}
 
 
 def _reservation(each: karpenter.CapacityReservation) -> Reservation:

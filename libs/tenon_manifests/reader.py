@@ -19,9 +19,11 @@ from tenon_manifests.field_warnings import UNSUPPORTED
 from tenon_manifests.gc_pause import collector_paused
 from tenon_manifests.kinds import KINDS, RETIRED, Kind, Manifest, kind_suggestion
 from tenon_manifests.limit_ranges import with_range_defaults
+from tenon_manifests.node_classes import noting_unknown_fields
 from tenon_manifests.object_checks import PodCopies, check_object
 from tenon_manifests.objects.base import DEFAULT_NAMESPACE
 from tenon_manifests.objects.cluster import LimitRange
+from tenon_manifests.objects.karpenter import EC2NodeClass
 from tenon_manifests.objects.pods import Pod
 from tenon_model.plan import Event, Rejection
 
@@ -235,6 +237,8 @@ class ObjectReader:
             self.parsed.events += _events(name, key, [("UnknownField", each) for each in unknown])
         if type(obj) is LimitRange:
             obj = with_range_defaults(obj)
+        elif type(obj) is EC2NodeClass:
+            obj = noting_unknown_fields(obj, unknown)
         refusal, warnings = self._copies.check(obj) if type(obj) is Pod else check_object(obj)
         if refusal:
             self._reject(name, key, refusal)

@@ -28,6 +28,8 @@ NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass"
 RESERVATION_ID = "karpenter.k8s.aws/capacity-reservation-id"
 RESERVATION_TYPE = "karpenter.k8s.aws/capacity-reservation-type"
 RESERVATION_INTERRUPTIBLE = "karpenter.k8s.aws/capacity-reservation-interruptible"
+PLACEMENT_GROUP_ID = "karpenter.k8s.aws/placement-group-id"
+PLACEMENT_PARTITION = "karpenter.k8s.aws/placement-group-partition"
 ACCELERATOR_COUNT = "karpenter.k8s.aws/instance-accelerator-count"
 ACCELERATOR_MANUFACTURER = "karpenter.k8s.aws/instance-accelerator-manufacturer"
 ACCELERATOR_NAME = "karpenter.k8s.aws/instance-accelerator-name"
@@ -68,7 +70,7 @@ WELL_KNOWN = frozenset(
     | {ACCELERATOR_COUNT, ACCELERATOR_MANUFACTURER, ACCELERATOR_NAME, CAPABILITY_FLEX, CATEGORY}
     | {CPU_COUNT, CPU_MANUFACTURER, CPU_CLOCK_SPEED, EBS_BANDWIDTH, ENCRYPTION_IN_TRANSIT, FAMILY}
     | {GENERATION, GPU_COUNT, GPU_MANUFACTURER, GPU_MEMORY, GPU_NAME, HYPERVISOR, LOCAL_NVME}
-    | {MEMORY_SIZE, NETWORK_BANDWIDTH, SIZE}
+    | {MEMORY_SIZE, NETWORK_BANDWIDTH, SIZE, PLACEMENT_GROUP_ID}
 )
 """Labels that describe the machine. A pool may select on them, but cannot make them up."""
 
@@ -85,6 +87,7 @@ MIN_VALUES_RELAXED = "karpenter.sh/nodeclaim-min-values-relaxed"
 HOLD = "tenon.sh/hold"  # On a Node: the cordon is Tenon's own, and this is when it began.
 POOL_HASH = "tenon.sh/nodepool-hash"  # On a NodeClaim: what its drift is judged by.
 CLASS_HASH = "tenon.sh/ec2nodeclass-hash"  # The same, and a tag of its instance too.
+UNKNOWN_FIELDS = "tenon.sh/unknown-fields"  # On a stored class: the fields that were not read.
 POD_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 OWN_DELETION_COST = "tenon.sh/pod-deletion-cost"  # On a pod: the cost that Tenon last wrote.
 

@@ -41,6 +41,7 @@ class Prepared(Struct, frozen=True, gc=False, omit_defaults=True):
     security_groups: tuple[str, ...] = ()
     tags: dict[str, str] = {}
     context: str = ""
+    origin: Origin = Origin()  # The node class's hashes, of which the instance is tagged with one.
 
 
 class LaunchRequest(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -1,7 +1,9 @@
 """An EC2NodeClass: what its nodes can be, what they hold and how they are launched."""
 
+from functools import lru_cache
 from hashlib import sha256
-from typing import Literal
+from itertools import permutations
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +14,8 @@ from tenon_model.quantity import Resources
 AmiFamily = Literal[
     "AL2", "AL2023", "Bottlerocket", "Custom", "Windows2019", "Windows2022", "Windows2025"
 ]
+
+_MOST_DEVICES_REORDERED = 6  # Each of their 720 orders is hashed.
 
 
 class Threshold(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -87,6 +91,7 @@ class Selectors(Struct, frozen=True, gc=False, omit_defaults=True):
     security_groups: tuple[Term, ...] = ()
     images: tuple[Term, ...] = ()
     reservations: tuple[Term, ...] = ()
+    placement_group: Term | None = None
 
 
 class MetadataOptions(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -110,6 +115,35 @@ class LaunchSettings(Struct, frozen=True, gc=False, omit_defaults=True):
     context: str = ""
 
 
+class NetworkInterface(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One of a node class's `networkInterfaces`."""
+
+    card: int = 0
+    device: int = 0
+    type: str = "interface"  # Or `efa-only`, which has no IP address, or `efa`, which is both.
+
+
+class ConnectionTracking(Struct, frozen=True, gc=False, omit_defaults=True):
+    """How many seconds security groups track an idle connection. None leaves it to EC2."""
+
+    tcp_established: int | None = None
+    udp_stream: int | None = None
+    udp: int | None = None
+
+
+class FurtherSettings(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The settings that `settings_hash` leaves out. A new setting of a class belongs here.
+
+    Running nodes carry that hash, so adding to it would drift them at an upgrade.
+    """
+
+    kubelet: dict[str, Any] = {}  # Fields of KubeletConfiguration that `Kubelet` lacks, as JSON.
+    interfaces: tuple[NetworkInterface, ...] = ()  # The primary one is first.
+    connection_tracking: ConnectionTracking | None = None
+    nested_virtualization: str | None = None  # `enabled` or `disabled`.
+    enclaves: bool = False
+
+
 class NodeClass(Struct, frozen=True, gc=False, omit_defaults=True):
     """An EC2NodeClass."""
 
@@ -125,10 +159,37 @@ class NodeClass(Struct, frozen=True, gc=False, omit_defaults=True):
     launch: LaunchSettings = LaunchSettings()
     unsupported: tuple[str, ...] = ()  # Fields that are set, and that no launch can honour.
     deleting: bool = False
+    further: FurtherSettings = FurtherSettings()
 
     def settings_hash(self) -> str:
-        """Changes when nodes must be replaced to follow the class, selectors aside."""
+        """Changes when nodes must be replaced, unless for a selector or a further setting."""
         launch = msgspec.structs.replace(self.launch, ip_prefix_count=None)
         disks = (self.block_devices, self.instance_store_policy)
         settings = (self.ami_family, self.kubelet, disks, launch)
-        return sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:16]
+        return digest(settings)
+
+    def has_settings(self, settings_hash: str) -> bool:
+        """Whether that is the class's hash, in whatever order its block devices were listed."""
+        if settings_hash == self.settings_hash():
+            return True
+        can_reorder = 1 < len(self.block_devices) <= _MOST_DEVICES_REORDERED
+        return can_reorder and settings_hash in _reordered_hashes(msgspec.json.encode(self))
+
+
+@lru_cache(maxsize=64)
+def _reordered_hashes(encoded: bytes) -> frozenset[str]:
+    node_class = msgspec.json.decode(encoded, type=NodeClass)
+    return frozenset(
+        msgspec.structs.replace(node_class, block_devices=order).settings_hash()
+        for order in permutations(node_class.block_devices)
+    )
+
+
+def digest(value: object) -> str:
+    return sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def cpu_ranges(cpu_list: str) -> list[range]:
+    """Parses a valid list of CPUs such as `0-1,4`, which is how `reservedSystemCPUs` is written."""
+    ends = (each.split("-") for each in cpu_list.split(",") if each)
+    return [range(int(each[0]), int(each[-1]) + 1) for each in ends]

@@ -17,9 +17,11 @@ from tenon_runtime.settings import Settings, StartRefused
 def open_cloud(settings: Settings, bus: Bus) -> Cloud:
     if settings.cloud == "aws":
         from tenon_cloud.aws.cloud import AwsCloud  # The SDK is slow to import.
+        from tenon_cloud.aws.control_plane import GivenCluster
 
+        given = GivenCluster(settings.cluster_endpoint, settings.cluster_ca_bundle)
         name, queue = settings.cluster_name or "", settings.interruption_queue
-        return AwsCloud(region_of(settings), name, queue, read_only=settings.is_shadow)
+        return AwsCloud(region_of(settings), name, queue, read_only=settings.is_shadow, given=given)
     return SimulatedCloud(bus, catalog_source(settings), settings.sim_boot_time)
 
 

@@ -1,6 +1,7 @@
 """What a service is told at its start. Each field is a flag and a `TENON_*` variable."""
 
 import re
+from base64 import b64decode
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Literal
@@ -45,6 +46,8 @@ class Settings:
     catalog: str | None = None
     region: str | None = None
     cluster_name: str | None = None
+    cluster_endpoint: str | None = None
+    cluster_ca_bundle: str | None = None
     interruption_queue: str | None = None
     sim_boot_time: float = 1.0
     sim_stop_time: float = 1.0
@@ -105,6 +108,7 @@ class Settings:
     def check(self) -> None:
         """Raises `StartRefused` for settings that make no sense together."""
         self._check_cloud()
+        self._check_given_cluster()
         if not (is_loopback(self.host) or self.token or self.insecure):
             raise StartRefused(
                 f"--host {self.host} would let anyone who can reach it spend your money; "
@@ -120,6 +124,17 @@ class Settings:
             raise StartRefused("--batch-idle must not be longer than --batch-max")
         self._check_kubernetes()
         self._check_gates()
+
+    def _check_given_cluster(self) -> None:
+        endpoint, bundle = self.cluster_endpoint, self.cluster_ca_bundle
+        if (endpoint or bundle) and self.cloud != "aws":
+            raise StartRefused("--cluster-endpoint and --cluster-ca-bundle need --cloud aws")
+        if endpoint and not re.fullmatch(
+            r"https://[-0-9A-Za-z.:\[\]]+(/[-0-9A-Za-z._/]*)?", endpoint
+        ):
+            raise StartRefused(f"--cluster-endpoint {endpoint!r} is not an https:// address")
+        if bundle and not _is_ca_bundle(bundle):
+            raise StartRefused("--cluster-ca-bundle must be PEM certificates, encoded in base64")
 
     def _check_gates(self) -> None:
         try:
@@ -199,6 +214,14 @@ class Settings:
             spot_to_spot=self.is_enabled(SPOT_TO_SPOT),
             landing=landing if has_scheduler else "planned",
         )
+
+
+def _is_ca_bundle(text: str) -> bool:
+    try:
+        pem = b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        return False
+    return b"-----BEGIN CERTIFICATE-----" in pem and b"PRIVATE KEY" not in pem
 
 
 def is_loopback(host: str) -> bool:

@@ -84,5 +84,8 @@ def news(last: Offered | None, offered: Offered) -> Iterator[Event]:
     for warning in status.warnings:
         if warning not in before.warnings:
             yield Event("EC2NodeClass", name, "CatalogStale", warning)
+    for ignored in status.ignored:
+        if ignored not in before.ignored:
+            yield Event("EC2NodeClass", name, "SettingIgnored", ignored)
     if status.ready and before.warnings and not status.warnings:
         yield Event("EC2NodeClass", name, "CatalogLive", "all of its data is live again")

@@ -68,6 +68,13 @@ def test_every_service_gets_only_settings_that_exist_and_stays_off_the_pools_nod
         assert terms == [{"matchExpressions": [outside]}]
 
 
+def test_a_given_endpoint_and_authority_reach_the_services():
+    values = f"{ON_AWS},aws.clusterEndpoint=https://api.example,aws.clusterCABundle=Q0Ex"
+    given = variables(pod_of("catalog", values))
+    assert given["TENON_CLUSTER_ENDPOINT"] == "https://api.example"
+    assert given["TENON_CLUSTER_CA_BUNDLE"] == "Q0Ex"
+
+
 def test_the_pod_monitor_finds_every_service_and_has_its_token():
     objects = rendered("tenon", "podMonitor.enabled=true,podMonitor.labels.release=prom")
     [monitor] = (each for each in objects if each["kind"] == "PodMonitor")

@@ -14,6 +14,9 @@ installCRDs: true
 
 aws:
   clusterName: ""
+  # What nodes are told of the API server, in place of what EKS says. The bundle is in base64.
+  clusterEndpoint: ""
+  clusterCABundle: ""
   interruptionQueue: ""
   region: ""
 

@@ -10,12 +10,14 @@ import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import cache
+from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
 import aioboto3
 import aiohttp
 from aiobotocore.config import AioConfig
+from aiobotocore.session import get_session
 from botocore import xform_name
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 from botocore.parsers import ResponseParserError
@@ -44,6 +46,8 @@ _CONFIG = AioConfig(
     max_pool_connections=50,
     user_agent_extra="tenon",
 )
+# Parameters that EC2 has and the pinned botocore lacks, which botocore merges into its model.
+_NEWER_PARAMETERS = str(Path(__file__).with_name("sdk_models"))
 _CALLS = Counter("tenon_aws_calls", "Calls to AWS, by their error code.", ["action", "error"])
 
 
@@ -65,7 +69,9 @@ class NoRegion(ValueError):
 @cache
 def _session() -> Any:
     """Returns the process's one session, which caches credentials and slow-loading models."""
-    return aioboto3.Session()
+    core = get_session()
+    core.get_component("data_loader").search_paths.append(_NEWER_PARAMETERS)
+    return aioboto3.Session(botocore_session=core)
 
 
 def find_region(given: str | None) -> str:

@@ -10,7 +10,7 @@ from tenon_model import labels
 from tenon_model.catalog import Catalog, Zone
 from tenon_model.class_status import ClassStatus
 from tenon_model.node import Node
-from tenon_model.node_class import NodeClass
+from tenon_model.node_class import NodeClass, Term
 from tenon_model.quantity import MEBIBYTE, MEMORY
 
 
@@ -22,7 +22,10 @@ def resolved_catalog(
     A reservation's count includes the instances `in_use` by this cluster as well as the free ones,
     because the scheduler subtracts the cluster's own nodes from it.
     """
+    group = status.placement_group
     zones = {each.zone: Zone(each.zone, each.zone_id) for each in status.subnets}
+    if group and group.zone:
+        zones = {group.zone: zones[group.zone]}
     resolved = replace(
         node_class,
         zones=tuple(zones.values()),
@@ -30,6 +33,7 @@ def resolved_catalog(
             replace(each, count=each.count + in_use.get(each.id, 0)) for each in status.reservations
         ),
         ready=status.ready,
+        selectors=replace(node_class.selectors, placement_group=Term(group.id) if group else None),
     )
     catalog, specs = catalog_for(region, resolved), {each.name: each for each in region.specs}
     types = []
@@ -38,7 +42,8 @@ def resolved_catalog(
             capacity = kind.capacity | {MEMORY: memory}
             allocatable = allocatable_of(specs[kind.name], node_class, capacity)
             kind = replace(kind, capacity=capacity, allocatable=allocatable)
-        if status.image_for(kind.labels):
+        can_join_group = not group or group.strategy in specs[kind.name].placement_strategies
+        if can_join_group and status.image_for(kind.labels):
             types.append(kind)
     return replace(catalog, instance_types=tuple(types))
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tenon_cloud.aws import instances
 from tenon_cloud.aws.api import Api, AwsError, chunks
 from tenon_cloud.aws.class_catalog import learn_memory, resolved_catalog
+from tenon_cloud.aws.control_plane import GivenCluster
 from tenon_cloud.aws.fleet import AwsFleet
 from tenon_cloud.aws.live_offerings import LiveOfferings, NoOfferings
 from tenon_cloud.aws.resolving import resolve
@@ -27,12 +28,19 @@ class AwsCloud:
     refresh_seconds: float | None = 60.0
 
     def __init__(
-        self, region: str, cluster_name: str, queue: str | None = None, *, read_only: bool = False
+        self,
+        region: str,
+        cluster_name: str,
+        queue: str | None = None,
+        *,
+        read_only: bool = False,
+        given: GivenCluster | None = None,
     ) -> None:
         self._api = Api(region, read_only=read_only)
         self._live = LiveOfferings(self._api)
         self._cluster_name = cluster_name
         self._queue = queue
+        self._given = given or GivenCluster()
 
     async def close(self) -> None:
         await self._api.close()
@@ -43,7 +51,9 @@ class AwsCloud:
         """Returns the class's catalog and status. Failures go in the status, and never raise."""
         owner, earlier = Owner(self._cluster_name, cluster), last.status if last else None
         is_good = last and earlier and earlier.ready and _same_spec(last.node_class, node_class)
-        status = await resolve(self._api, owner, node_class, earlier if is_good else None)
+        status = await resolve(
+            self._api, owner, node_class, earlier if is_good else None, self._given
+        )
         if earlier and earlier.images == status.images:
             status = replace(status, memory=earlier.memory)
         if not status.ready:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import structlog
+from msgspec.structs import replace
 
 from tenon_cloud.aws import instances, tags
 from tenon_cloud.aws.addresses import SubnetAddresses
@@ -68,7 +69,9 @@ class AwsFleet:
             claimed = {f"tag:{tags.CLAIM}": request.claim}
             for each in await instances.describe(self._api, self._owner, claimed):
                 if instances.belongs_to(self._owner, each):
-                    return Launched(instances.instance_of(each))
+                    found = instances.instance_of(each)
+                    origin = found.origin.completed_by(request.prepared.origin)
+                    return Launched(replace(found, origin=origin))
         return await self._launcher.launch(request)
 
     async def instances(self, ids: Sequence[str] | None = None) -> list[Instance]:

@@ -119,6 +119,6 @@ def _instance(request: LaunchRequest, call: FleetCall, answer: Json) -> Instance
                 *market,
                 launched_at=time(),
                 reservation_id=call.reservation_id,
-                origin=origin,
+                origin=origin.completed_by(prepared.origin),
             )
     return None

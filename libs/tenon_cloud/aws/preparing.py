@@ -15,7 +15,7 @@ from tenon_cloud.aws.template_data import Variant, template_data
 from tenon_cloud.aws.templates import Templates
 from tenon_cloud.ec2.capacity import EFA
 from tenon_cloud.protocol import NoCapacity
-from tenon_model.class_status import ClassStatus
+from tenon_model.class_status import ClassStatus, class_origin
 from tenon_model.launch import Choice, LaunchRequest, Prepared, Template
 from tenon_model.quantity import ONE, PODS
 from tenon_state.offerings import Offered, Offerings
@@ -68,6 +68,7 @@ class RequestPreparer:
             security_groups=tuple(each.id for each in status.security_groups),
             tags={"Name": request.claim} | self._owner.pool_tags(node_class, request.pool) | own,
             context=node_class.launch.context,
+            origin=class_origin(node_class, status),
         )
         return replace(request, choices=choices, prepared=prepared)
 

@@ -4,18 +4,25 @@ A look-up that fails keeps what it last found for the same class. So an outage o
 stops launches nor makes nodes drift.
 """
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from time import time
 from typing import TypeVar
 
 from tenon_cloud.aws import tags
 from tenon_cloud.aws.api import Api, AwsError
 from tenon_cloud.aws.bootstrap.node import BadUserData, NodeSetup
-from tenon_cloud.aws.bootstrap.user_data import user_data
-from tenon_cloud.aws.images import select_images
+from tenon_cloud.aws.bootstrap.user_data import ignored_settings, user_data
+from tenon_cloud.aws.control_plane import GivenCluster, control_plane
+from tenon_cloud.aws.images import Images, select_images
 from tenon_cloud.aws.profiles import ensure_profile
-from tenon_cloud.aws.selectors import select_reservations, select_security_groups, select_subnets
-from tenon_model.class_status import ClassStatus, Condition, ControlPlane
+from tenon_cloud.aws.selectors import (
+    select_placement_group,
+    select_reservations,
+    select_security_groups,
+    select_subnets,
+)
+from tenon_model.class_status import ClassStatus, Condition, ControlPlane, PlacementGroup, Subnet
 from tenon_model.node_class import NodeClass
 
 T = TypeVar("T")
@@ -24,37 +31,62 @@ _VALID = "ValidationSucceeded"
 
 
 async def resolve(
-    api: Api, owner: tags.Owner, node_class: NodeClass, last: ClassStatus | None
+    api: Api,
+    owner: tags.Owner,
+    node_class: NodeClass,
+    last: ClassStatus | None,
+    given: GivenCluster,
 ) -> ClassStatus:
     """Looks up what the class selects. `last` is its previous status, if that was ready."""
     if problems := list(refusals(node_class)):
         return ClassStatus(conditions=(Condition(_VALID, False, "Invalid", "; ".join(problems)),))
     terms, known, now = node_class.selectors, last or ClassStatus(), time()
     lookups = _Lookups(has_last=last is not None)
-    plane = None
-    if node_class.ami_family != "Custom" or any(each.alias for each in terms.images):
-        plane = await lookups.ask("ClusterReady", _control_plane(api, owner), known.control_plane)
-        if plane is None:
-            return ClassStatus(conditions=tuple(lookups.conditions))
+    describing = control_plane(api, owner.cluster_name, given)
+    if node_class.ami_family == "Custom" and not any(each.alias for each in terms.images):
+        plane = await _if_on_eks(describing, known.control_plane, lookups.warnings)
+    elif (plane := await lookups.ask("ClusterReady", describing, known.control_plane)) is None:
+        return ClassStatus(conditions=tuple(lookups.conditions))
     subnets = await lookups.ask("SubnetsReady", select_subnets(api, terms.subnets), known.subnets)
     groups = await lookups.ask(
         "SecurityGroupsReady",
         select_security_groups(api, terms.security_groups),
         known.security_groups,
     )
-    version = plane.version if plane else ""
     images = await lookups.ask(
-        "AMIsReady", select_images(api, terms.images, version, now), known.images
+        "AMIsReady",
+        select_images(api, terms.images, plane.version if plane else "", known.images, now),
+        Images(known.images, known.unavailable_images),
     )
     reservations = await lookups.ask(
         "CapacityReservationsReady", select_reservations(api, node_class, now), known.reservations
     )
+    placement_group = None
+    if term := terms.placement_group:
+        placement_group = await lookups.ask(
+            "PlacementGroupReady", select_placement_group(api, term), known.placement_group
+        )
+        lookups.conditions += _unreachable(placement_group, subnets)
     profile = await lookups.ask(
-        "InstanceProfileReady", _profile(api, owner, node_class), known.instance_profile
+        "InstanceProfileReady",
+        _profile(api, owner, node_class),
+        known.instance_profile,
+        can_keep=partial(_profile_still_exists, known),
     )
-    conditions = (*lookups.conditions, _user_data_condition(node_class, plane))
+    validity = _user_data_condition(node_class, plane)
     return ClassStatus(
-        subnets, groups, images, reservations, profile, plane, conditions, tuple(lookups.warnings)
+        subnets=subnets,
+        security_groups=groups,
+        images=images.selected,
+        unavailable_images=images.unavailable,
+        reservations=reservations,
+        placement_group=placement_group,
+        instance_profile=profile,
+        profile_is_assumed=api.read_only and bool(node_class.launch.role),
+        control_plane=plane,
+        conditions=(*lookups.conditions, validity),
+        warnings=(*lookups.warnings, *images.warnings),
+        ignored=ignored_settings(node_class) if validity.holds else (),
     )
 
 
@@ -71,6 +103,8 @@ def refusals(node_class: NodeClass) -> Iterator[str]:
     yield from (f"{field} is not supported" for field in node_class.unsupported)
     if node_class.ami_family.startswith("Windows") and node_class.instance_store_policy:
         yield "spec.instanceStorePolicy is not supported on Windows"
+    if launch.public_ip and len(node_class.further.interfaces) > 1:
+        yield "spec.associatePublicIPAddress cannot be true with several spec.networkInterfaces"
     required = {
         "spec.subnetSelectorTerms": terms.subnets,
         "spec.securityGroupSelectorTerms": terms.security_groups,
@@ -92,6 +126,7 @@ class _Lookups:
         ("SubnetsReady", "SubnetsNotFound", "subnetSelectorTerms"),
         ("SecurityGroupsReady", "SecurityGroupsNotFound", "securityGroupSelectorTerms"),
         ("AMIsReady", "AMINotFound", "amiSelectorTerms"),
+        ("PlacementGroupReady", "PlacementGroupNotFound", "placementGroupSelector"),
     )
 
     def __init__(self, *, has_last: bool) -> None:
@@ -99,42 +134,55 @@ class _Lookups:
         self.warnings: list[str] = []
         self._has_last = has_last
 
-    async def ask(self, name: str, look_up: Awaitable[T], last: T) -> T:
+    async def ask(
+        self,
+        name: str,
+        look_up: Awaitable[T],
+        last: T,
+        can_keep: Callable[[AwsError], bool] = lambda _: True,
+    ) -> T:
         condition = Condition(name)
         try:
             value = await look_up
         except AwsError as error:
             value = last
-            if self._has_last:
+            if self._has_last and can_keep(error):
                 self.warnings.append(f"{error}: using the last good answer")
             else:
                 condition = Condition(name, False, "LookupFailed", str(error))
         else:
             for needed, reason, field in self._REQUIRED:
-                if name == needed and not value:
+                if name == needed and not (value.selected if isinstance(value, Images) else value):
                     condition = Condition(name, False, reason, f"spec.{field} selects nothing")
         self.conditions.append(condition)
         return value
 
 
-async def _control_plane(api: Api, owner: tags.Owner) -> ControlPlane | None:
-    cluster = (await api.call("eks:DescribeCluster", name=owner.cluster_name))["cluster"]
-    network = cluster.get("kubernetesNetworkConfig", {})
-    plane = ControlPlane(
-        name=owner.cluster_name,
-        endpoint=cluster.get("endpoint", ""),
-        certificate_authority=cluster.get("certificateAuthority", {}).get("data", ""),
-        service_cidr=network.get("serviceIpv6Cidr") or network.get("serviceIpv4Cidr", ""),
-        version=cluster.get("version", ""),
-    )
-    if not (plane.endpoint and plane.certificate_authority and plane.service_cidr):
-        message = f"{owner.cluster_name} has no endpoint, certificate or service range yet"
-        raise AwsError("eks:DescribeCluster", "ClusterNotActive", message, definite=False)
-    return plane
+async def _if_on_eks(
+    describing: Awaitable[ControlPlane], last: ControlPlane | None, warnings: list[str]
+) -> ControlPlane | None:
+    """The Custom family can do without EKS, but only EKS says whether the cluster uses IPv6."""
+    try:
+        return await describing
+    except AwsError as error:
+        if error.code != "ResourceNotFoundException":
+            warnings.append(f"{error}: {'using the last good answer' if last else 'assuming IPv4'}")
+        return last
+
+
+def _unreachable(group: PlacementGroup | None, subnets: Sequence[Subnet]) -> Iterator[Condition]:
+    if group and group.zone and all(each.zone != group.zone for each in subnets):
+        message = f"placement group {group.id} is in {group.zone}, where no subnet is selected"
+        yield Condition("PlacementGroupReachable", False, "SubnetsNotFound", message)
 
 
 async def _profile(api: Api, owner: tags.Owner, node_class: NodeClass) -> str:
     return node_class.launch.instance_profile or await ensure_profile(api, owner, node_class)
+
+
+def _profile_still_exists(last: ClassStatus, error: AwsError) -> bool:
+    """Any call but the first follows from finding the profile missing or without its role."""
+    return not last.profile_is_assumed and str(error).startswith("iam:GetInstanceProfile")
 
 
 def _user_data_condition(node_class: NodeClass, plane: ControlPlane | None) -> Condition:

@@ -1,9 +1,9 @@
-"""What a node class's subnet, security group and capacity reservation terms select."""
+"""What a node class's subnet, security group, placement group and reservation terms select."""
 
 from collections.abc import Sequence
 
 from tenon_cloud.aws.api import Api, AwsError, Json, filters
-from tenon_model.class_status import SecurityGroup, Subnet
+from tenon_model.class_status import PlacementGroup, SecurityGroup, Subnet
 from tenon_model.node_class import NodeClass, Reservation, Term
 
 CAPACITY_BLOCK = "capacity-block"
@@ -40,6 +40,30 @@ async def select_security_groups(api: Api, terms: Sequence[Term]) -> tuple[Secur
         ):
             found[each["GroupId"]] = SecurityGroup(each["GroupId"], each.get("GroupName", ""))
     return tuple(found[key] for key in sorted(found))
+
+
+async def select_placement_group(api: Api, term: Term) -> PlacementGroup | None:
+    wanted = {"GroupIds": [term.id]} if term.id else {"GroupNames": [term.name]}
+    try:
+        groups = await api.all("ec2:DescribePlacementGroups", "PlacementGroups", **wanted)
+    except AwsError as error:
+        if error.code.startswith("InvalidPlacementGroup"):
+            return None
+        raise
+    for group in groups:
+        if group["State"] == "available":
+            zone = await _zone_of(api, group) if group["Strategy"] == "cluster" else ""
+            return PlacementGroup(group["GroupId"], group["Strategy"], zone)
+    return None
+
+
+async def _zone_of(api: Api, group: Json) -> str:
+    """A cluster placement group lies in the zone of its first instance."""
+    wanted = {"placement-group-name": group["GroupName"]}
+    live = filters(wanted | {"instance-state-name": ("pending", "running")})
+    async for each in api.each("ec2:DescribeInstances", "Reservations", Filters=live, MaxResults=5):
+        return str(each["Instances"][0]["Placement"]["AvailabilityZone"])
+    return ""
 
 
 async def select_reservations(

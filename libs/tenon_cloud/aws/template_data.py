@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tenon_cloud.aws import tags
 from tenon_cloud.aws.api import Json, without_none
-from tenon_cloud.aws.bootstrap.node import NodeSetup
+from tenon_cloud.aws.bootstrap.node import BadUserData, NodeSetup
 from tenon_cloud.aws.bootstrap.user_data import user_data
 from tenon_cloud.aws.selectors import CAPACITY_BLOCK
 from tenon_cloud.ec2.ami_families import TRAITS
@@ -13,10 +13,11 @@ from tenon_cloud.registration import registration
 from tenon_model import labels
 from tenon_model.class_status import ClassStatus
 from tenon_model.launch import LaunchRequest
-from tenon_model.node_class import BlockDevice, NodeClass
+from tenon_model.node_class import BlockDevice, NetworkInterface, NodeClass
 from tenon_model.quantity import GIBIBYTE
 
 _BOTTLEROCKET_SYSTEM_GIB = 4
+_PARTITIONS = tuple("1234567")
 
 
 class Variant(NamedTuple):
@@ -42,7 +43,9 @@ def template_data(
     known, taints = registration(
         request.labels, request.taints, variant.capacity_type, launch.user_data
     )
-    setup = NodeSetup(node_class, status.control_plane, known, taints, variant.max_pods)
+    image_name = next((each.name for each in status.images if each.id == variant.image), "")
+    setup = NodeSetup(node_class, status.control_plane, known, taints, variant.max_pods, image_name)
+    nested = node_class.further.nested_virtualization
     tagged = ["network-interface"]
     if variant.capacity_type == labels.SPOT:
         tagged.append("spot-instances-request")
@@ -53,9 +56,13 @@ def template_data(
         "BlockDeviceMappings": [_mapping(each) for each in _disks(node_class)] or None,
         "NetworkInterfaces": _interfaces(node_class, status, variant.efas),
         "Monitoring": {"Enabled": launch.detailed_monitoring},
+        "Placement": _placement(request, status) or None,
+        "CpuOptions": {"NestedVirtualization": nested} if nested else None,
+        "EnclaveOptions": {"Enabled": True} if node_class.further.enclaves else None,
         "MetadataOptions": {
             "HttpEndpoint": metadata.endpoint,
-            "HttpProtocolIpv6": metadata.ipv6,
+            # It is disabled by default, and the isolated regions refuse the field.
+            **({"HttpProtocolIpv6": "enabled"} if metadata.ipv6 == "enabled" else {}),
             "HttpPutResponseHopLimit": metadata.hop_limit,
             "HttpTokens": metadata.tokens,
             "InstanceMetadataTags": "disabled",  # EC2 refuses keys with a slash otherwise.
@@ -99,18 +106,51 @@ def _mapping(disk: BlockDevice) -> Json:
     )
 
 
+def _placement(request: LaunchRequest, status: ClassStatus) -> Json:
+    group, partition = status.placement_group, request.labels.get(labels.PLACEMENT_PARTITION)
+    if partition and not (group and group.strategy == "partition" and partition in _PARTITIONS):
+        raise BadUserData(
+            f"{labels.PLACEMENT_PARTITION}={partition} needs a partition placement group, "
+            "and a number from 1 to 7"
+        )
+    placement = {
+        "GroupId": group.id if group else None,
+        "PartitionNumber": int(partition) if partition else None,
+    }
+    return without_none(placement)
+
+
 def _interfaces(node_class: NodeClass, status: ClassStatus, efas: int) -> list[Json]:
+    """Lists the class's own interfaces, or else an EFA on each of `efas` cards, or a plain one."""
+    for_efas = [NetworkInterface(card, min(card, 1), "efa") for card in range(efas)]
+    interfaces = node_class.further.interfaces or for_efas or [NetworkInterface()]
+    primary, *others = (_interface(each, node_class, status) for each in interfaces)
     launch = node_class.launch
     is_ipv6 = status.control_plane is not None and ":" in status.control_plane.service_cidr
-    first = {
-        "DeviceIndex": 0,
-        "Groups": [each.id for each in status.security_groups],
-        "InterfaceType": "efa" if efas else None,
+    addresses = {
         "AssociatePublicIpAddress": launch.public_ip,
         "Ipv6PrefixCount" if is_ipv6 else "Ipv4PrefixCount": launch.ip_prefix_count or None,
     } | ({"Ipv6AddressCount": 1, "PrimaryIpv6": True} if is_ipv6 else {})
-    further = {"DeviceIndex": 1, "Groups": first["Groups"], "InterfaceType": "efa"}
-    return [without_none(first), *(further | {"NetworkCardIndex": i} for i in range(1, efas))]
+    return [primary | without_none(addresses), *others]
+
+
+def _interface(interface: NetworkInterface, node_class: NodeClass, status: ClassStatus) -> Json:
+    tracking = None
+    if (idle := node_class.further.connection_tracking) and interface.type != "efa-only":
+        timeouts = {
+            "TcpEstablishedTimeout": idle.tcp_established,
+            "UdpStreamTimeout": idle.udp_stream,
+            "UdpTimeout": idle.udp,
+        }
+        tracking = without_none(timeouts) or None
+    fields = {
+        "NetworkCardIndex": interface.card or None,
+        "DeviceIndex": interface.device,
+        "InterfaceType": None if interface.type == "interface" else interface.type,
+        "Groups": [each.id for each in status.security_groups],
+        "ConnectionTrackingSpecification": tracking,
+    }
+    return without_none(fields)
 
 
 def _reservation(variant: Variant) -> Json | None:

@@ -4,7 +4,7 @@ import math
 
 from tenon_cloud.ec2.ami_families import TRAITS
 from tenon_cloud.ec2.specs import InstanceSpec
-from tenon_model.node_class import NodeClass, Threshold
+from tenon_model.node_class import NodeClass, Threshold, cpu_ranges
 from tenon_model.quantity import (
     CPU,
     EPHEMERAL_STORAGE,
@@ -30,12 +30,13 @@ _HARD_EVICTION = {
 
 
 def capacity_of(spec: InstanceSpec, node_class: NodeClass) -> Resources:
-    counts = {CPU: spec.vcpus, PODS: _max_pods(spec, node_class), **_devices(spec)}
+    counts = {CPU: spec.vcpus, PODS: _max_pods(spec, node_class), **_devices(spec, node_class)}
     if TRAITS[node_class.ami_family].windows_build:
         counts["vpc.amazonaws.com/PrivateIPv4Address"] = spec.addresses - 1
+    counts_storage = node_class.further.kubelet.get("localStorageCapacityIsolation", True)
     return {name: count * ONE for name, count in counts.items()} | {
         MEMORY: _visible_memory(spec),
-        EPHEMERAL_STORAGE: _data_disk(spec, node_class),
+        EPHEMERAL_STORAGE: _data_disk(spec, node_class) if counts_storage else 0,
     }
 
 
@@ -44,6 +45,8 @@ def allocatable_of(spec: InstanceSpec, node_class: NodeClass, capacity: Resource
     kubelet = node_class.kubelet
     withheld = _default_kube_reserved(spec, node_class) | kubelet.kube_reserved
     add_to(withheld, kubelet.system_reserved)
+    if cpus := node_class.further.kubelet.get("reservedSystemCPUs"):  # It replaces both.
+        withheld[CPU] = len(set().union(*cpu_ranges(cpus))) * ONE
     for name, (signal, default) in _HARD_EVICTION.items():
         withheld[name] += _level(kubelet.eviction_hard.get(signal, default), capacity[name])
     return {name: max(0, amount - withheld.get(name, 0)) for name, amount in capacity.items()}
@@ -62,30 +65,35 @@ def _visible_memory(spec: InstanceSpec) -> int:
     return mib * (1000 - _HYPERVISOR_SHARE_PER_MILLE) // 1000 * MEBIBYTE
 
 
-def _addressable_pods(spec: InstanceSpec) -> int:
+def _efa_only_on_first_card(node_class: NodeClass) -> int:
+    return sum(each.type == "efa-only" and not each.card for each in node_class.further.interfaces)
+
+
+def _addressable_pods(spec: InstanceSpec, taken: int = 0) -> int:
     # An interface keeps one address for itself; the CNI and kube-proxy pods need none.
-    return spec.interfaces * (spec.addresses - 1) + 2
+    return (spec.interfaces - taken) * (spec.addresses - 1) + 2
 
 
 def _max_pods(spec: InstanceSpec, node_class: NodeClass) -> int:
     traits, kubelet = TRAITS[node_class.ami_family], node_class.kubelet
     pods = kubelet.max_pods
     if pods is None:
-        pods = traits.fixed_pods or _addressable_pods(spec)
+        pods = traits.fixed_pods or _addressable_pods(spec, _efa_only_on_first_card(node_class))
     if kubelet.pods_per_core and traits.honours_pods_per_core:
         return min(pods, kubelet.pods_per_core * spec.vcpus)
     return pods
 
 
-def _devices(spec: InstanceSpec) -> dict[str, int]:
+def _devices(spec: InstanceSpec, node_class: NodeClass) -> dict[str, int]:
     counts = {}
     if spec.gpu and spec.gpu.maker in _GPU_RESOURCES:
         counts[_GPU_RESOURCES[spec.gpu.maker]] = spec.gpu.count
     if spec.accelerator and spec.accelerator.neuron_cores:
         counts["aws.amazon.com/neuron"] = spec.accelerator.count
         counts["aws.amazon.com/neuroncore"] = spec.accelerator.count * spec.accelerator.neuron_cores
-    if spec.efas:
-        counts[EFA] = spec.efas
+    interfaces = node_class.further.interfaces
+    if efas := sum(each.type == "efa-only" for each in interfaces) if interfaces else spec.efas:
+        counts[EFA] = efas
     return counts
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tenon_cloud.ec2.ami_families import TRAITS
 from tenon_cloud.ec2.capacity import allocatable_of, attach_limits_of, capacity_of
+from tenon_cloud.ec2.compatibility import has_hardware_for
 from tenon_cloud.ec2.specs import InstanceSpec
 from tenon_cloud.ec2.type_labels import type_labels
 from tenon_model import labels
@@ -41,7 +42,11 @@ def catalog_for(region: RegionOfferings, node_class: NodeClass) -> Catalog:
             each for each in region.offerings.get(spec.name, ()) if each.zone in open_zones
         ]
         offerings += reserved.get(spec.name, ())
-        if offerings and _can_launch(node_class, spec):
+        if (
+            offerings
+            and _can_launch(node_class, spec)
+            and has_hardware_for(spec, node_class.further)
+        ):
             types.append(_instance_type(spec, node_class, tuple(offerings)))
     zones = _zones(open_zones | {each.zone for each in reservations}, region, node_class)
     return Catalog(region.region, zones, tuple(types), region.prices_dated, region.spot_estimated)
@@ -74,12 +79,14 @@ def _instance_type(
 ) -> InstanceType:
     capacity = capacity_of(spec, node_class)
     build = TRAITS[node_class.ami_family].windows_build
+    group = node_class.selectors.placement_group
+    of_class = {labels.WINDOWS_BUILD: build, labels.PLACEMENT_GROUP_ID: group.id if group else None}
     return InstanceType(
         name=spec.name,
         capacity=capacity,
         allocatable=allocatable_of(spec, node_class, capacity),
         offerings=offerings,
-        labels=type_labels(spec) | ({labels.WINDOWS_BUILD: build} if build else {}),
+        labels=type_labels(spec) | {key: value for key, value in of_class.items() if value},
         operating_systems=("windows" if build else "linux",),
         attach_limits=attach_limits_of(spec, node_class),
     )

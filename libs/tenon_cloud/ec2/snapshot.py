@@ -41,7 +41,8 @@ class RegionFile(Struct, frozen=True):
 
 def bundled_catalog(node_class: NodeClass, region: str = "us-east-1") -> Catalog:
     """Returns the class's catalog from the snapshot. Classes that size nodes alike share one."""
-    unsized = {"name": "", "selectors": Selectors(), "launch": LaunchSettings()}
+    selectors = Selectors(placement_group=node_class.selectors.placement_group)
+    unsized = {"name": "", "selectors": selectors, "launch": LaunchSettings()}
     settings = msgspec.structs.replace(node_class, **unsized)
     return _catalog(msgspec.json.encode(settings, order="deterministic"), region)
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
+_STRATEGIES = ("cluster", "partition", "spread")
 
 
 class Device(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -42,6 +43,10 @@ class InstanceSpec(Struct, frozen=True, gc=False, omit_defaults=True):
     gpu: Device | None = None
     accelerator: Device | None = None
     spot: bool = True
+    other_cards: tuple[int, ...] = ()  # How many interfaces each further network card takes.
+    ena: bool = True
+    nested_virtualization: bool = False
+    placement_strategies: tuple[str, ...] = _STRATEGIES
 
 
 def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
@@ -54,6 +59,9 @@ def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
     cards = {card["NetworkCardIndex"]: card for card in network["NetworkCards"]}
     ebs, disks = description.get("EbsInfo", {}), description.get("InstanceStorageInfo", {})
     optimized = ebs.get("EbsOptimizedSupport") == "default"
+    strategies = tuple(
+        sorted(description.get("PlacementGroupInfo", {}).get("SupportedStrategies", ()))
+    )
     return InstanceSpec(
         name=description["InstanceType"],
         vcpus=description["VCpuInfo"]["DefaultVCpus"],
@@ -78,6 +86,11 @@ def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
             or description.get("InferenceAcceleratorInfo", {}).get("Accelerators")
         ),
         spot="spot" in description["SupportedUsageClasses"],
+        other_cards=tuple(cards[each]["MaximumNetworkInterfaces"] for each in sorted(cards)[1:]),
+        ena=network.get("EnaSupport") != "unsupported",
+        nested_virtualization="nested-virtualization" in processor.get("SupportedFeatures", ()),
+        # Only the default itself is left out when a spec is written.
+        placement_strategies=_STRATEGIES if strategies == _STRATEGIES else strategies,
     )
 
 

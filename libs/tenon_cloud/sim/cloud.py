@@ -38,7 +38,7 @@ from tenon_cloud.sim.state import (
     Warned,
 )
 from tenon_model.catalog import Catalog
-from tenon_model.class_status import Origin
+from tenon_model.class_status import Origin, class_origin
 from tenon_model.launch import Choice, Instance, LaunchRequest, Market
 from tenon_model.node import Node
 from tenon_model.node_class import NodeClass
@@ -153,7 +153,7 @@ class SimulatedFleet:
                         *market,
                         launched_at=now,
                         reservation_id=choice.reservation_id,
-                        origin=Origin(offered.node_class.settings_hash() if offered else ""),
+                        origin=class_origin(offered.node_class, None) if offered else Origin(),
                     )
                     return Started(request.token, instance, self._running_at(now))
         raise NoCapacity(tuple(sold_out))

@@ -18,6 +18,7 @@ from tenon_manifests.objects.base import (
     Resources,
     Taint,
 )
+from tenon_manifests.objects.kubelet import FurtherKubelet
 from tenon_model.labels import Labels
 
 NEVER = "Never"
@@ -108,7 +109,7 @@ class NodeOverlay(Object, frozen=True):
     spec: NodeOverlaySpec = NodeOverlaySpec()
 
 
-class Kubelet(Part, frozen=True):
+class Kubelet(FurtherKubelet, frozen=True):
     max_pods: Int32 | None = None
     pods_per_core: Int32 | None = None
     kube_reserved: Quantities = {}
@@ -172,10 +173,25 @@ class EnclaveOptions(Part, frozen=True):
     enabled: bool = False
 
 
-class Present(Part, frozen=True):
-    """A mapping whose contents Tenon ignores. It only checks whether the field is set."""
+class ConnectionTracking(Part, frozen=True):
+    tcp_established_timeout: Int32 | None = None
+    udp_stream_timeout: Int32 | None = None
+    udp_timeout: Int32 | None = None
 
-    unread = ANYTHING
+
+class CpuOptions(Part, frozen=True):
+    nested_virtualization: str | None = None
+
+
+class NetworkInterface(Part, frozen=True):
+    network_card_index: Int32 = 0
+    device_index: Int32 = 0
+    interface_type: str = ""
+
+
+class PlacementGroupSelector(Part, frozen=True):
+    id: str = ""
+    name: str = ""
 
 
 class EC2NodeClassSpec(Part, frozen=True):
@@ -196,11 +212,11 @@ class EC2NodeClassSpec(Part, frozen=True):
     associate_public_ip: bool | None = field(default=None, name="associatePublicIPAddress")
     ip_prefix_count: Int32 | None = None
     context: str = ""
-    connection_tracking: Present | None = None
-    cpu_options: Present | None = None
+    connection_tracking: ConnectionTracking | None = None
+    cpu_options: CpuOptions | None = None
     enclave_options: EnclaveOptions = EnclaveOptions()
-    network_interfaces: tuple[Present, ...] = ()
-    placement_group_selector: Present | None = None
+    network_interfaces: tuple[NetworkInterface, ...] = ()
+    placement_group_selector: PlacementGroupSelector | None = None
 
 
 class Subnet(Part, frozen=True):

@@ -23,14 +23,13 @@ from tenon_model.pool import ConsolidationPolicy
 from tenon_model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, NODES, PODS
 from tenon_model.requirement import Operator
 
-UNMODELLED_LABELS = frozenset(
-    f"karpenter.k8s.aws/{name}"
-    for name in ("nitro-sandbox", "placement-group-id", "placement-group-partition")
-)
+UNMODELLED_LABELS = frozenset({"karpenter.k8s.aws/nitro-sandbox"})
 """Keys that Karpenter allows in a pool, and that no catalog here carries."""
 
 _RESTRICTED_DOMAINS = ("karpenter.sh", "karpenter.k8s.aws")
-_ALLOWED_KEYS = labels.WELL_KNOWN | UNMODELLED_LABELS | {labels.NODE_CLASS}
+_ALLOWED_KEYS = (
+    labels.WELL_KNOWN | UNMODELLED_LABELS | {labels.NODE_CLASS, labels.PLACEMENT_PARTITION}
+)
 _POOL_RESERVED_KEYS = (labels.HOSTNAME, labels.POOL)
 _OPERATORS = get_args(Operator)
 _REASONS = ("Underutilized", "Empty", "Drifted")  # Fixed by Karpenter's CRD.

@@ -4,6 +4,7 @@ Planning needs no role and no selector, so they may be left out here. A cloud th
 reports such a class as not ready.
 """
 
+import re
 from collections.abc import Sequence
 from typing import get_args
 
@@ -17,7 +18,7 @@ from tenon_manifests.validation.bounds import count_problems, pattern_problems, 
 from tenon_manifests.validation.names import Problems, bad_choice
 from tenon_manifests.validation.resources import negative_problems
 from tenon_model import labels
-from tenon_model.node_class import AmiFamily
+from tenon_model.node_class import AmiFamily, cpu_ranges
 from tenon_model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
 
 _RESERVABLE = (CPU, MEMORY, EPHEMERAL_STORAGE, "pid")
@@ -27,6 +28,9 @@ _SIGNALS = (
 )
 _VOLUME_TYPES = ("standard", "io1", "io2", "gp2", "sc1", "st1", "gp3")
 _SWITCH = ("enabled", "disabled")
+_INTERFACE_TYPES = ("interface", "efa-only")
+_CPU_RANGE = r"[0-9]{1,4}(-[0-9]{1,4})?"
+_CPU_LIST = rf"{_CPU_RANGE}(,{_CPU_RANGE}){{,255}}"
 _RESTRICTED_TAGS = (
     labels.POOL,
     labels.NODE_CLASS,
@@ -48,6 +52,8 @@ def node_class_problems(node_class: karpenter.EC2NodeClass) -> Problems:
     yield from _selector_problems(spec)
     yield from _disk_problems("spec.blockDeviceMappings", spec.block_device_mappings)
     yield from _launch_problems(spec)
+    yield from _hardware_problems(spec)
+    yield from _interface_problems("spec.networkInterfaces", spec.network_interfaces)
     yield from _metadata_problems("spec.metadataOptions", spec.metadata_options)
     yield from _kubelet_problems("spec.kubelet", spec.kubelet)
     yield from _eviction_problems("spec.kubelet", spec.kubelet)
@@ -82,6 +88,9 @@ def _kubelet_problems(at: str, kubelet: karpenter.Kubelet) -> Problems:
     yield from range_problems(f"{at}.imageGCLowThresholdPercent", low, 0, 100)
     if high is not None and low is not None and high <= low:
         yield f"{at}: imageGCHighThresholdPercent must be greater than imageGCLowThresholdPercent"
+    cpus = kubelet.reservedSystemCPUs
+    if cpus and not (re.fullmatch(_CPU_LIST, cpus) and all(cpu_ranges(cpus))):
+        yield f"{at}.reservedSystemCPUs: {quoted(cpus)} is not a list of CPUs such as 0-1,4"
 
 
 def _eviction_problems(at: str, kubelet: karpenter.Kubelet) -> Problems:
@@ -170,6 +179,43 @@ def _launch_problems(spec: karpenter.EC2NodeClassSpec) -> Problems:
             yield "spec.tags: empty tag keys are not supported"
         elif key in _RESTRICTED_TAGS or key.startswith(_RESTRICTED_TAG_PREFIXES):
             yield f"spec.tags: {quoted(key)} is restricted"
+
+
+def _hardware_problems(spec: karpenter.EC2NodeClassSpec) -> Problems:
+    nested = spec.cpu_options.nested_virtualization if spec.cpu_options else None
+    if nested is not None and nested not in _SWITCH:
+        yield bad_choice("spec.cpuOptions.nestedVirtualization", nested, _SWITCH)
+    if idle := spec.connection_tracking:
+        at = "spec.connectionTracking"
+        established = idle.tcp_established_timeout
+        yield from range_problems(f"{at}.tcpEstablishedTimeout", established, 60, 432_000)
+        yield from range_problems(f"{at}.udpStreamTimeout", idle.udp_stream_timeout, 60, 180)
+        yield from range_problems(f"{at}.udpTimeout", idle.udp_timeout, 30, 60)
+    if group := spec.placement_group_selector:
+        at = "spec.placementGroupSelector"
+        if bool(group.id) == bool(group.name):
+            yield f"{at}: must have exactly one of name and id"
+        expected = "an ID such as pg-0a1b2c3d"
+        yield from pattern_problems(f"{at}.id", group.id or None, "pg-[0-9a-z]+", expected)
+
+
+def _interface_problems(at: str, interfaces: Sequence[karpenter.NetworkInterface]) -> Problems:
+    yield from count_problems(at, len(interfaces), 150)
+    types: dict[tuple[int, int], str] = {}
+    for index, each in enumerate(interfaces):
+        here, place = f"{at}[{index}]", (each.network_card_index, each.device_index)
+        if each.interface_type not in _INTERFACE_TYPES:
+            yield bad_choice(f"{here}.interfaceType", each.interface_type, _INTERFACE_TYPES)
+        if min(place) < 0:
+            yield f"{here}: networkCardIndex and deviceIndex must be greater than or equal to 0"
+        if place in types:
+            yield f"{here}: an earlier interface has the same networkCardIndex and deviceIndex"
+        types[place] = each.interface_type
+    if interfaces and types.get((0, 0)) != "interface":
+        yield f"{at}: must have the primary interface, of type interface, at device 0 of card 0"
+    efa_cards = [card for (card, _), kind in types.items() if kind == "efa-only"]
+    if len(set(efa_cards)) < len(efa_cards):
+        yield f"{at}: a network card can have only one efa-only interface"
 
 
 def _metadata_problems(at: str, options: karpenter.MetadataOptions) -> Problems:

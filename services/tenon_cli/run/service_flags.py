@@ -69,6 +69,8 @@ _SHARED: list[Callable[[Any], Any]] = [
     flag("--catalog", "A catalog file, in place of the bundled EC2 snapshot.", type=_FILE),
     flag("--region", "[default: us-east-1 for sim, the SDK's region for aws]"),
     flag("--cluster-name", "With --cloud aws: the EKS cluster that nodes join."),
+    flag("--cluster-endpoint", "With --cloud aws: the API server's URL, in place of EKS's."),
+    flag("--cluster-ca-bundle", "With --cloud aws: its CA bundle in base64, in place of EKS's."),
     flag("--interruption-queue", "With --cloud aws: the SQS queue of interruption events."),
     flag("--empty", "Do not store the default pool at the first start.", is_flag=True),
     flag("--kubeconfig", "Take the cluster's objects from this API server.", type=_FILE),

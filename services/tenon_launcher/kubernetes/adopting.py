@@ -19,6 +19,7 @@ from tenon_launcher.termination_gate import TerminationGate
 from tenon_manifests.objects.karpenter import NodeClaim
 from tenon_manifests.pools import is_managed_elsewhere
 from tenon_model import labels
+from tenon_model.class_status import class_origin
 from tenon_model.launch import Instance
 from tenon_model.node import Node
 from tenon_model.plan import Event
@@ -121,9 +122,9 @@ class Adoption:
         template_hash = annotations.get(labels.POOL_HASH) or (
             pool.template_hash() if pool else None
         )
-        class_hash = annotations.get(labels.CLASS_HASH) or (
-            offered.node_class.settings_hash() if offered else ""
-        )
+        origin = replace(instance.origin, class_hash=annotations.get(labels.CLASS_HASH, ""))
+        if offered:
+            origin = origin.completed_by(class_origin(offered.node_class, offered.status))
         return Launch(
             claim.key,
             "Ready" if claim.has("Initialized") else "Launched",
@@ -131,7 +132,7 @@ class Adoption:
             instance_id=instance.id,
             node=replace(node, template_hash=template_hash),
             price=price,
-            origin=replace(instance.origin, class_hash=class_hash),
+            origin=origin,
         )
 
     def _without_instance(self, claim: Claim, now: float) -> list[InstanceRecord]:

@@ -298,7 +298,13 @@ def test_two_different_objects_of_one_name_are_an_error_that_names_both_files(tm
         (a_pool(node={"nodeClassRef": NODE_CLASS | {"kind": "Other"}}), "Unsupported", "Other"),
         (a_workload(pod={"resourceClaims": [{"name": "a"}]}), "Unsupported", "resourceClaims"),
         (a_workload("StatefulSet", ordinals={"start": 3}), "Unsupported", "ordinals"),
-        (a_node_class(placementGroupSelector={"name": "a"}), "Unsupported", "placementGroup"),
+        (
+            a_node_class(
+                amiSelectorTerms=[{"alias": "bottlerocket@latest"}], kubelet={"eventBurst": 9}
+            ),
+            "Unsupported",
+            "eventBurst",
+        ),
         (an_object("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "a"), "Unsupported", "Buffer"),
     ],
 )

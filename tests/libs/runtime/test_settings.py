@@ -27,6 +27,10 @@ AWS = {"cloud": "aws", "cluster_name": "shop"}
         ({"feature_gates": "SpotToSpotConsolidation=false", "spot_to_spot": True}, "contradicts"),
         ({"cluster": "a.b"}, "--cluster must be"),
         ({"interruption_queue": "q"}, "need --cloud aws"),
+        ({"cluster_endpoint": "https://api.example"}, "need --cloud aws"),
+        (AWS | {"cluster_endpoint": "api.example"}, "not an https:// address"),
+        (AWS | {"cluster_ca_bundle": "-----BEGIN CERTIFICATE-----"}, "encoded in base64"),
+        (AWS | {"cluster_ca_bundle": "Q0E="}, "must be PEM"),
         ({"cloud": "aws"}, "needs --cluster-name"),
         (AWS | {"cluster_name": "-shop"}, "not the name of an EKS cluster"),
         (AWS | {"interruption_queue": "a/b"}, "not the name of an SQS queue"),
@@ -49,6 +53,8 @@ def test_settings_that_cannot_work_together_are_refused(given, complaint):
         {"host": "0.0.0.0", "insecure": True},
         {"kubeconfig": "config", "context": "prod", "mode": "active", "paused": True},
         AWS | {"interruption_queue": "shop.fifo"},
+        AWS | {"cluster_endpoint": "https://[fd00::1]:6443"},
+        AWS | {"cluster_ca_bundle": "LS0tLS1CRUdJTiBDRVJUSUZJ\nQ0FURS0tLS0t"},
     ],
 )
 def test_settings_that_can_are_accepted(given):

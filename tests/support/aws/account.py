@@ -136,6 +136,12 @@ def read_class(obj):
     return node_class_of(batch.changes[0])
 
 
+def interfaces(*listed):
+    """The part of a class's spec that lists these cards, devices and types."""
+    names = ("networkCardIndex", "deviceIndex", "interfaceType")
+    return {"networkInterfaces": [dict(zip(names, each, strict=True)) for each in listed]}
+
+
 def ec2_event(detail_type, instance_id, **detail):
     return {
         "version": "0",

@@ -27,9 +27,12 @@ class Gaps:
         self._moto = moto
         self.prices = dict(PRICES)
         self.parameters = {}
+        self.denied_parameters = set()
         self.cluster = None  # One that moto cannot create.
         self.images = {}  # By ID: the fields that RegisterImage drops.
         self.reservations = {}
+        self.placement_groups = []
+        self.processor_features = {}  # By instance type.
         self.shortages = []  # (error code, the fields of the overrides that fail with it)
         self.unlisted = set()  # Instances that DescribeInstances does not know yet.
         self.lags = False  # Whether each new instance starts out unlisted.
@@ -44,6 +47,8 @@ class Gaps:
             names = [name for name in self.prices if name.endswith(".metal") == metal]
             return {"PriceList": [_product(name, self.prices[name]) for name in names]}
         if action == "ssm:GetParameter" and request["Name"].startswith("/aws/"):
+            if request["Name"] in self.denied_parameters:
+                raise Refusal("AccessDeniedException")
             if request["Name"] not in self.parameters:
                 raise Refusal("ParameterNotFound")
             return {"Parameter": {"Value": self.parameters[request["Name"]]}}
@@ -57,7 +62,11 @@ class Gaps:
         return own(ec2, request) if own else getattr(ec2, name)(**request)
 
     def _describe_instance_types(self, ec2, _):
-        return ec2.describe_instance_types(InstanceTypes=list(PRICES))
+        answer = ec2.describe_instance_types(InstanceTypes=list(PRICES))
+        for each in answer["InstanceTypes"]:
+            if features := self.processor_features.get(each["InstanceType"]):
+                each["ProcessorInfo"]["SupportedFeatures"] = features
+        return answer
 
     def _describe_instance_type_offerings(self, ec2, request):
         region = ec2.meta.region_name
@@ -87,6 +96,19 @@ class Gaps:
         found = ec2.describe_images(**request)["Images"]
         return {"Images": [each | self.images.get(each["ImageId"], {}) for each in found]}
 
+    def _describe_placement_groups(self, _, request):
+        [wanted] = request.get("GroupIds") or request["GroupNames"]
+        if found := [e for e in self.placement_groups if wanted in (e["GroupId"], e["GroupName"])]:
+            return {"PlacementGroups": found}
+        raise Refusal("InvalidPlacementGroup.Unknown")
+
+    def _in_placement_group(self, ec2, name):
+        [group] = (each["GroupId"] for each in self.placement_groups if each["GroupName"] == name)
+        ids = [
+            i for i, e in self._launched.items() if e.get("Placement", {}).get("GroupId") == group
+        ]
+        return ec2.describe_instances(InstanceIds=ids) if ids else {"Reservations": []}
+
     def _describe_capacity_reservations(self, _, request):
         ids = request.get("CapacityReservationIds", self.reservations)
         if any(each not in self.reservations for each in ids):
@@ -99,6 +121,8 @@ class Gaps:
         wanted = {each["Name"]: each["Values"] for each in request["Filters"]}
         if sum(map(len, wanted.values())) > 200:
             raise Refusal("FilterLimitExceeded")
+        if names := wanted.get("placement-group-name"):
+            return self._in_placement_group(ec2, *names)
         reservations = wanted.pop("capacity-reservation-id", None)
         known = [{"Name": name, "Values": values} for name, values in wanted.items()]
         found = [

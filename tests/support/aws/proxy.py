@@ -50,6 +50,7 @@ class Proxy:
         self.moto = moto
         self.gaps = Gaps(moto)
         self.calls = []  # (action, parameters)
+        self.bodies = []  # As sent, with any parameter that botocore's own model lacks.
         self._faults = {}
         self._holds = {}
         self._one_at_a_time = threading.Lock()
@@ -92,6 +93,7 @@ class Proxy:
         operation, parameters = _read(service, request, body)
         action = f"{service}:{operation}"
         self.calls.append((action, parameters))
+        self.bodies.append(body)
         try:
             if (fault := self._faults.get(action)) and fault[1] > 0:
                 fault[1] -= 1

@@ -498,6 +498,251 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
+                  cgroupsPerQOS:
+                    type: boolean
+                  enableContentionProfiling:
+                    type: boolean
+                  enableControllerAttachDetach:
+                    type: boolean
+                  enableDebugFlagsHandler:
+                    type: boolean
+                  enableDebuggingHandlers:
+                    type: boolean
+                  enableProfilingHandler:
+                    type: boolean
+                  enableServer:
+                    type: boolean
+                  enableSystemLogHandler:
+                    type: boolean
+                  enableSystemLogQuery:
+                    type: boolean
+                  failCgroupV1:
+                    type: boolean
+                  failSwapOn:
+                    type: boolean
+                  kernelMemcgNotification:
+                    type: boolean
+                  localStorageCapacityIsolation:
+                    type: boolean
+                  makeIPTablesUtilChains:
+                    type: boolean
+                  mergeDefaultEvictionSettings:
+                    type: boolean
+                  protectKernelDefaults:
+                    type: boolean
+                  rotateCertificates:
+                    type: boolean
+                  seccompDefault:
+                    type: boolean
+                  serializeImagePulls:
+                    type: boolean
+                  serverTLSBootstrap:
+                    type: boolean
+                  singleProcessOOMKill:
+                    type: boolean
+                  containerLogMaxFiles:
+                    type: integer
+                  containerLogMaxWorkers:
+                    type: integer
+                  eventBurst:
+                    type: integer
+                  eventRecordQPS:
+                    type: integer
+                  healthzPort:
+                    type: integer
+                  iptablesDropBit:
+                    type: integer
+                  iptablesMasqueradeBit:
+                    type: integer
+                  kubeAPIBurst:
+                    type: integer
+                  kubeAPIQPS:
+                    type: integer
+                  maxParallelImagePulls:
+                    type: integer
+                  nodeLeaseDurationSeconds:
+                    type: integer
+                  nodeStatusMaxImages:
+                    type: integer
+                  oomScoreAdj:
+                    type: integer
+                  port:
+                    type: integer
+                  readOnlyPort:
+                    type: integer
+                  registryBurst:
+                    type: integer
+                  registryPullQPS:
+                    type: integer
+                  maxOpenFiles:
+                    type: integer
+                  podPidsLimit:
+                    type: integer
+                  memoryThrottlingFactor:
+                    type: number
+                  address:
+                    type: string
+                  cgroupDriver:
+                    type: string
+                  cgroupRoot:
+                    type: string
+                  clusterDomain:
+                    type: string
+                  configMapAndSecretChangeDetectionStrategy:
+                    type: string
+                  containerLogMaxSize:
+                    type: string
+                  containerLogMonitorInterval:
+                    type: string
+                  containerRuntimeEndpoint:
+                    type: string
+                  contentType:
+                    type: string
+                  cpuCFSQuotaPeriod:
+                    type: string
+                  cpuManagerPolicy:
+                    type: string
+                  cpuManagerReconcilePeriod:
+                    type: string
+                  evictionPressureTransitionPeriod:
+                    type: string
+                  fileCheckFrequency:
+                    type: string
+                  hairpinMode:
+                    type: string
+                  healthzBindAddress:
+                    type: string
+                  httpCheckFrequency:
+                    type: string
+                  imageMaximumGCAge:
+                    type: string
+                  imageMinimumGCAge:
+                    type: string
+                  imagePullCredentialsVerificationPolicy:
+                    type: string
+                  imageServiceEndpoint:
+                    type: string
+                  kubeReservedCgroup:
+                    type: string
+                  kubeletCgroups:
+                    type: string
+                  memoryManagerPolicy:
+                    type: string
+                  memoryReservationPolicy:
+                    type: string
+                  nodeStatusReportFrequency:
+                    type: string
+                  nodeStatusUpdateFrequency:
+                    type: string
+                  podCIDR:
+                    type: string
+                  podLogsDir:
+                    type: string
+                  reservedSystemCPUs:
+                    type: string
+                  resolvConf:
+                    type: string
+                  runtimeRequestTimeout:
+                    type: string
+                  showHiddenMetricsForVersion:
+                    type: string
+                  shutdownGracePeriod:
+                    type: string
+                  shutdownGracePeriodCriticalPods:
+                    type: string
+                  staticPodPath:
+                    type: string
+                  staticPodURL:
+                    type: string
+                  streamingConnectionIdleTimeout:
+                    type: string
+                  syncFrequency:
+                    type: string
+                  systemCgroups:
+                    type: string
+                  systemReservedCgroup:
+                    type: string
+                  tlsCertFile:
+                    type: string
+                  tlsMinVersion:
+                    type: string
+                  tlsPrivateKeyFile:
+                    type: string
+                  topologyManagerPolicy:
+                    type: string
+                  topologyManagerScope:
+                    type: string
+                  volumePluginDir:
+                    type: string
+                  volumeStatsAggPeriod:
+                    type: string
+                  allowedUnsafeSysctls:
+                    type: array
+                    items:
+                      type: string
+                  enforceNodeAllocatable:
+                    type: array
+                    items:
+                      type: string
+                  preloadedImagesVerificationAllowlist:
+                    type: array
+                    items:
+                      type: string
+                  tlsCipherSuites:
+                    type: array
+                    items:
+                      type: string
+                  cpuManagerPolicyOptions:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  evictionMinimumReclaim:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  qosReserved:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  topologyManagerPolicyOptions:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  featureGates:
+                    type: object
+                    additionalProperties:
+                      type: boolean
+                  authentication:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  authorization:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  crashLoopBackOff:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  logging:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  memorySwap:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  tracing:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  userNamespaces:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  reservedMemory:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  shutdownGracePeriodByPodPriority:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                   maxPods:
                     type: integer
                   podsPerCore:
@@ -591,9 +836,19 @@ spec:
               connectionTracking:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  tcpEstablishedTimeout:
+                    type: integer
+                  udpStreamTimeout:
+                    type: integer
+                  udpTimeout:
+                    type: integer
               cpuOptions:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  nestedVirtualization:
+                    type: string
               enclaveOptions:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -605,9 +860,21 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    networkCardIndex:
+                      type: integer
+                    deviceIndex:
+                      type: integer
+                    interfaceType:
+                      type: string
               placementGroupSelector:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  id:
+                    type: string
+                  name:
+                    type: string
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

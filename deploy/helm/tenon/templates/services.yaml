@@ -26,6 +26,8 @@
   "TENON_PAUSED" (toString .Values.paused)
   "TENON_FEATURE_GATES" (join "," $gates)
   "TENON_CLUSTER_NAME" .Values.aws.clusterName
+  "TENON_CLUSTER_ENDPOINT" .Values.aws.clusterEndpoint
+  "TENON_CLUSTER_CA_BUNDLE" .Values.aws.clusterCABundle
   "TENON_INTERRUPTION_QUEUE" .Values.aws.interruptionQueue
   "AWS_REGION" .Values.aws.region
   "AWS_DEFAULT_REGION" .Values.aws.region

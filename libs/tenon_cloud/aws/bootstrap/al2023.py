@@ -3,6 +3,7 @@
 import email
 import re
 from collections.abc import Iterator
+from email.parser import HeaderParser
 from hashlib import sha256
 from typing import Any
 
@@ -47,13 +48,21 @@ def _node_config(setup: NodeSetup) -> dict[str, Any]:
             "cidr": cluster.service_cidr,
         },
         "kubelet": {
-            "config": setup.kubelet_config() | {"registerWithTaints": taints},
+            "config": _kubelet_config(setup) | {"registerWithTaints": taints},
             "flags": [f"--node-labels={pairs(labels)}"] if labels else [],
         },
     }
     if setup.node_class.instance_store_policy == "RAID0":
         spec["instance"] = {"localStorage": {"strategy": "RAID0"}}
     return {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec}
+
+
+def _kubelet_config(setup: NodeSetup) -> dict[str, Any]:
+    config = setup.node_class.further.kubelet | setup.kubelet_config()
+    if config.get("reservedSystemCPUs"):
+        # nodeadm names both cgroups, and a kubelet that has them refuses to reserve CPUs.
+        return {"kubeReservedCgroup": "", "systemReservedCgroup": ""} | config
+    return config
 
 
 def _part(content_type: str, body: str) -> str:
@@ -72,13 +81,19 @@ def _parts(text: str) -> Iterator[str]:
 
 
 def _archived_parts(text: str) -> Iterator[str]:
-    for part in email.message_from_string(text.lstrip()).walk():
+    for part in email.message_from_string(_closed(text.lstrip())).walk():
         if part.defects:
             flaw = type(part.defects[0]).__name__
             raise BadUserData(f"spec.userData is not a well-formed MIME archive ({flaw})")
         if not part.is_multipart():
             headers = "".join(f"{name}: {value}\n" for name, value in part.items())
             yield f"{headers}\n{part.get_payload()}"
+
+
+def _closed(archive: str) -> str:
+    """Closes an archive that ends on a plain delimiter, as Karpenter's own example does."""
+    boundary, trimmed = HeaderParser().parsestr(archive).get_boundary(), archive.rstrip()
+    return f"{trimmed}--\n" if boundary and trimmed.endswith(f"\n--{boundary}") else archive
 
 
 def _is_node_config(text: str) -> bool:

@@ -1,11 +1,15 @@
-"""Bottlerocket: TOML. The user's settings stay, except where Tenon has one of the same name."""
+"""Bottlerocket: TOML. The user's settings stay, unless Tenon sets them or they would do harm."""
 
+import re
 import tomllib
+from collections.abc import Iterator
 from typing import Any
 
 import tomli_w
 
+from tenon_cloud.aws.bootstrap.bottlerocket_keys import KUBERNETES_KEYS
 from tenon_cloud.aws.bootstrap.node import BadUserData, NodeSetup
+from tenon_manifests.errors import excerpt, suggestion
 
 _SETTINGS = {
     "maxPods": "max-pods",
@@ -22,26 +26,52 @@ _SETTINGS = {
 }
 _STORAGE = ["apiclient", "ephemeral-storage"]
 _FOLDERS = ["/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods"]
-_MOUNT_INSTANCE_STORE = {
-    "commands": [[*_STORAGE, "init"], [*_STORAGE, "bind", "--dirs", *_FOLDERS]],
-    "mode": "always",
-    "essential": True,
-}
+_FIRST_TO_CHOOSE_FOLDERS = (1, 46)
+_PASSED_ON = KUBERNETES_KEYS - {"node-taints"}
 
 
 def render(setup: NodeSetup) -> str:
+    given, _ = _read(setup.node_class.launch.user_data)
+    settings: dict[str, Any] = {"kubernetes": _kubernetes(setup)}
+    if setup.node_class.instance_store_policy == "RAID0":
+        settings["bootstrap-commands"] = {"000-mount-instance-storage": _mount(setup.image_name)}
+    merged = _merged(given, {"settings": settings})
+    merged["settings"]["kubernetes"].setdefault("cluster-dns-ip", setup.dns_address)
+    return tomli_w.dumps(merged)
+
+
+def ignored(user_data: str) -> Iterator[str]:
+    """Yields a message for each of the user's settings that `render` leaves out."""
+    for key in _read(user_data)[1]:
+        why = f"Bottlerocket has no such key{suggestion(key, KUBERNETES_KEYS)}"
+        if key == "node-taints":
+            why = "nodes get only their NodePool's taints"
+        yield f"spec.userData: settings.kubernetes.{excerpt(key, 63)} is left out: {why}"
+
+
+def _read(user_data: str) -> tuple[dict[str, Any], list[str]]:
+    """Returns the settings to pass on, and the keys that were taken out of them."""
     try:
-        given = tomllib.loads(setup.node_class.launch.user_data)
+        given = tomllib.loads(user_data)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadUserData(
             f"spec.userData is not the TOML that Bottlerocket reads: {error}"
         ) from None
-    settings: dict[str, Any] = {"kubernetes": _kubernetes(setup)}
-    if setup.node_class.instance_store_policy == "RAID0":
-        settings["bootstrap-commands"] = {"000-mount-instance-storage": _MOUNT_INSTANCE_STORE}
-    merged = _merged(given, {"settings": settings})
-    merged["settings"]["kubernetes"].setdefault("cluster-dns-ip", setup.dns_address)
-    return tomli_w.dumps(merged)
+    given = _merged(given, {"settings": {"kubernetes": {}}})
+    kubernetes = given["settings"]["kubernetes"]
+    left_out = [key for key in kubernetes if key not in _PASSED_ON]
+    for key in left_out:
+        del kubernetes[key]
+    return given, left_out
+
+
+def _mount(image_name: str) -> dict[str, Any]:
+    """Puts the instance store under the folders that the image chooses, if it is able to."""
+    version = re.search(r"^bottlerocket-.*-v([0-9]+)\.([0-9]+)\.", image_name)
+    can_choose = version and tuple(map(int, version.groups())) >= _FIRST_TO_CHOOSE_FOLDERS
+    folders = [] if can_choose else ["--dirs", *_FOLDERS]
+    commands = [[*_STORAGE, "init"], [*_STORAGE, "bind", *folders]]
+    return {"commands": commands, "mode": "always", "essential": True}
 
 
 def _kubernetes(setup: NodeSetup) -> dict[str, Any]:

@@ -23,10 +23,11 @@ class NodeSetup(Struct, frozen=True):
     """What a node needs in order to join: its cluster, labels, taints and kubelet settings."""
 
     node_class: NodeClass
-    control_plane: ControlPlane | None  # Only the Custom family does without.
+    control_plane: ControlPlane | None  # Only the Custom family can do without.
     labels: Labels
     taints: tuple[Taint, ...]
     max_pods: int
+    image_name: str = ""
 
     def __post_init__(self) -> None:
         """Labels and taints end up on a command line, so only Kubernetes' syntax gets through."""

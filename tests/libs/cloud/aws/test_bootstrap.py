@@ -107,6 +107,12 @@ def test_al2023_keeps_each_part_of_the_users_archive():
     ]
 
 
+@pytest.mark.parametrize("end", ["--//", "--//\n", "--//\r\n\n"])
+def test_al2023_takes_an_archive_that_ends_on_a_plain_delimiter_as_karpenters_example_does(end):
+    unclosed = ARCHIVE.replace("--//--\n", end)
+    assert rendered("AL2023", userData=unclosed) == rendered("AL2023", userData=ARCHIVE)
+
+
 def test_bottlerocket_merges_the_users_settings_under_its_own():
     given = """
         [settings.kubernetes]

@@ -10,7 +10,7 @@ from tenon_cloud.protocol import LaunchRefused
 from tenon_manifests.reader import read_event
 from tenon_model.class_status import class_drift
 from tenon_model.node_class import NodeClass
-from tests.support.aws.account import AL2023, read_class
+from tests.support.aws.account import AL2023, interfaces, read_class
 from tests.support.aws.launches import A, B, fleet_of, launch
 from tests.support.builders import a_node_class
 
@@ -160,11 +160,20 @@ async def test_a_class_that_is_not_ready_launches_nothing_and_says_why(cloud, ac
     [
         ({"amiSelectorTerms": [{"alias": "al2@latest"}]}, "the AL2 family"),
         ({"amiSelectorTerms": [{"alias": "al2@latest"}], "amiFamily": "Custom"}, "the AL2 family"),
-        ({"cpuOptions": {"nestedVirtualization": "enabled"}}, "spec.cpuOptions"),
-        ({"enclaveOptions": {"enabled": True}}, "spec.enclaveOptions"),
-        ({"connectionTracking": {"udpTimeout": 60}}, "spec.connectionTracking"),
-        ({"networkInterfaces": [{"deviceIndex": 0}]}, "spec.networkInterfaces"),
-        ({"placementGroupSelector": {"name": "a"}}, "spec.placementGroupSelector"),
+        ({"cpuOptions": {"coreCount": 2}}, "spec.cpuOptions.coreCount is not supported"),
+        ({"licenseConfigurations": []}, "spec.licenseConfigurations is not supported"),
+        ({"kubelet": {"registerWithTaints": []}}, "spec.kubelet.registerWithTaints is not"),
+        (
+            {"amiSelectorTerms": [{"alias": "bottlerocket@latest"}], "kubelet": {"eventBurst": 0}},
+            "spec.kubelet.eventBurst on Bottlerocket is not supported",
+        ),
+        (
+            {
+                "associatePublicIPAddress": True,
+                **interfaces((0, 0, "interface"), (0, 1, "efa-only")),
+            },
+            "cannot be true with several",
+        ),
         ({"role": ""}, "spec.role or spec.instanceProfile is required"),
         ({"subnetSelectorTerms": []}, "spec.subnetSelectorTerms is required"),
         ({"tags": {"aws:mine": "a"}}, "spec.tags"),
@@ -211,6 +220,17 @@ def disk(**ebs):
         ({"tags": {"karpenter.sh/nodeclaim": "a"}}, "is restricted"),
         ({"metadataOptions": {"httpTokens": "require"}}, "httpTokens"),
         ({"metadataOptions": {"httpPutResponseHopLimit": 65}}, "between 1 and 64"),
+        ({"kubelet": {"reservedSystemCPUs": "3-1"}}, "not a list of CPUs"),
+        ({"kubelet": {"reservedSystemCPUs": "all"}}, "not a list of CPUs"),
+        ({"kubelet": {"registryPullQPS": "many"}}, "expected a whole number"),
+        ({"cpuOptions": {"nestedVirtualization": "on"}}, "nestedVirtualization"),
+        ({"connectionTracking": {"udpTimeout": 61}}, "between 30 and 60"),
+        ({"placementGroupSelector": {}}, "exactly one of name and id"),
+        ({"placementGroupSelector": {"id": "fast"}}, "an ID such as pg-"),
+        (interfaces((0, 0, "efa-only")), "must have the primary interface"),
+        (interfaces((0, 0, "interface"), (0, 0, "interface")), "an earlier interface"),
+        (interfaces((0, 0, "interface"), (0, 1, "efa")), "interfaceType"),
+        (interfaces((0, 0, "interface"), (1, 0, "efa-only"), (1, 1, "efa-only")), "only one"),
         (disk(volumeType="gp3"), "snapshotID or volumeSize"),
         (disk(volumeSize="20Gi", volumeType="gp4"), "volumeType"),
         (disk(volumeSize="20Gi", volumeInitializationRate=100), "snapshotID must be set"),

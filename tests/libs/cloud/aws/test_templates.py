@@ -51,7 +51,6 @@ async def test_a_template_carries_every_setting_of_the_class(cloud, account):
         "Monitoring": {"Enabled": True},
         "MetadataOptions": {
             "HttpEndpoint": "enabled",
-            "HttpProtocolIpv6": "disabled",
             "HttpPutResponseHopLimit": 2,
             "HttpTokens": "required",
             "InstanceMetadataTags": "disabled",
