@@ -107,7 +107,7 @@ groups:
       - alert: TenonNeedsAttention
         expr: >-
           sum by (cluster, reason) (increase(tenon_events_total{
-            reason=~"Orphaned|TerminationRefused|NodeClassNotReady|NodeRepairBlocked|InterruptionQueueUnreadable"}[1h])) > 0
+            reason=~"CloudCallFailing|Orphaned|TerminationRefused|NodeClassNotReady|NodeRepairBlocked|InterruptionQueueUnreadable"}[1h])) > 0
         labels: { severity: warning }
         annotations:
           summary: "Tenon has raised {{ $labels.reason }} in {{ $labels.cluster }}."

@@ -1,10 +1,10 @@
 """The interface that a cloud provider implements, and the errors that it may raise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
-from tenon_model.launch import Instance, LaunchRequest, Market
+from tenon_model.launch import Exclusion, Instance, LaunchRequest
 from tenon_model.node import Node
 from tenon_model.node_class import NodeClass
 from tenon_model.notice import Notice
@@ -19,6 +19,13 @@ class Unavailable(CloudError):
     """The call may or may not have taken effect. Repeat it unchanged."""
 
 
+class TokenSpent(Unavailable):
+    """The cloud was too busy to launch anything, and may repeat that answer for the same token.
+
+    Log the request with a new token, and try again.
+    """
+
+
 class TerminationRefused(Unavailable):
     """The cloud will not terminate some instances until a person acts. It terminated the rest."""
 
@@ -31,15 +38,17 @@ class LaunchRefused(CloudError):
     """Nothing was launched, and repeating the request will not change that."""
 
     reason = "LaunchRefused"
-    sold_out: tuple[Market, ...] = ()
+    sold_out: tuple[Exclusion, ...] = ()
+    is_narrow = False  # Whether only some offerings are at fault, and not the claim's pool.
 
 
 class NoCapacity(LaunchRefused):
     """Every choice of the request is sold out."""
 
     reason = "InsufficientCapacity"
+    is_narrow = True
 
-    def __init__(self, sold_out: tuple[Market, ...]) -> None:
+    def __init__(self, sold_out: tuple[Exclusion, ...]) -> None:
         super().__init__("the cloud has no capacity for any of the claim's options")
         self.sold_out = sold_out
 
@@ -48,7 +57,20 @@ class Launched(NamedTuple):
     """The result of a successful launch."""
 
     instance: Instance
-    sold_out: tuple[Market, ...] = ()  # The preferred markets that had no capacity.
+    sold_out: tuple[Exclusion, ...] = ()  # The better choices that could not be had.
+    refusals: str = ""  # Why not, unless they only lacked capacity.
+
+
+class Chore(NamedTuple):
+    """Work that a fleet needs done at intervals."""
+
+    run: Callable[[], Awaitable[None]]  # It may raise `Unavailable`.
+    seconds: float  # Between runs.
+    consequence: str  # What an operator is told if it keeps failing.
+
+
+NodeNames = Callable[[], Mapping[str, str]]
+"""Returns the name of each registered Node, by the ID of its instance."""
 
 
 class Fleet(Protocol):
@@ -73,7 +95,7 @@ class Fleet(Protocol):
         ...
 
     async def launch(self, request: LaunchRequest) -> Launched:
-        """Launches the best choice that can be had, or raises `LaunchRefused`.
+        """Launches the best choice that can be had, or raises `LaunchRefused` or `TokenSpent`.
 
         A token that has already launched an instance gives that instance again.
         """
@@ -89,6 +111,14 @@ class Fleet(Protocol):
 
     async def unterminated(self, ids: Sequence[str]) -> set[str]:
         """Returns those of the instances that may still run anything, if only to shut down."""
+        ...
+
+    async def why_terminated(self, ids: Sequence[str]) -> dict[str, str]:
+        """Returns the cloud's reason for each of the instances that it says it has terminated."""
+        ...
+
+    def chores(self, node_names: NodeNames) -> Sequence[Chore]:
+        """Returns the work that the leading launcher must keep doing for this fleet."""
         ...
 
     async def notices(self) -> list[Notice]:

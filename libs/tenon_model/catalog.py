@@ -64,5 +64,7 @@ class Catalog(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel")
             labels.CAPACITY_TYPE: offering.capacity_type,
             labels.RESERVATION_ID: offering.reservation_id,
             labels.RESERVATION_TYPE: offering.reservation_type,
+            # EC2 refuses Tenon's launches into an interruptible reservation.
+            labels.RESERVATION_INTERRUPTIBLE: offering.reservation_id and "false",
         }
         return kind.labels | {key: value for key, value in facts.items() if value}

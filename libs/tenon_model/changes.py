@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 
-from tenon_model.launch import Market
+from tenon_model.launch import Exclusion
 from tenon_model.node import Node
 from tenon_model.pod import PodShape
 from tenon_model.snapshot import Setup
 
-Restrictions = tuple[frozenset[Market], dict[str, int]]
-"""The markets that are sold out, and how many instances of each reservation are in use."""
+Restrictions = tuple[frozenset[Exclusion], dict[str, int]]
+"""The offerings that are put aside, and how many instances of each reservation are in use."""
 
 
 class Changes(Struct):

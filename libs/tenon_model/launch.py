@@ -1,9 +1,12 @@
 """What the launcher asks a cloud for, and what it gets."""
 
-from typing import Literal
+from collections.abc import Collection
+from itertools import product
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from tenon_model import labels
 from tenon_model.class_status import Origin
 from tenon_model.labels import Labels
 from tenon_model.quantity import Resources
@@ -11,6 +14,30 @@ from tenon_model.taint import Taint
 
 Market = tuple[str, str, str]
 """An instance type, a zone and a capacity type."""
+
+
+class Exclusion(NamedTuple):
+    """Offerings that plans and launches avoid for a while. A field that is None matches any."""
+
+    instance_type: str | None = None
+    zone: str | None = None
+    capacity_type: str | None = None
+    node_class: str | None = None
+    reservation_id: str | None = None
+
+    def selector(self) -> Labels:
+        """Returns the labels that a node of any of these offerings would have."""
+        keys = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE)
+        pairs = zip((*keys, labels.NODE_CLASS, labels.RESERVATION_ID), self, strict=True)
+        return {key: value for key, value in pairs if value is not None}
+
+
+def is_excluded(
+    exclusions: Collection[Exclusion], market: Market, node_class: str, reservation_id: str | None
+) -> bool:
+    """Whether any of the exclusions covers this one offering of a node class."""
+    covering = product(*({each, None} for each in (*market, node_class, reservation_id)))
+    return bool(exclusions) and any(each in exclusions for each in covering)
 
 
 class Choice(Struct, frozen=True, gc=False, omit_defaults=True):

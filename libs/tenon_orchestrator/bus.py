@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from tenon_model.launch import Instance
 from tenon_model.node import Node, NodeClaim
+from tenon_orchestrator.protocol import InstanceUser
 from tenon_state.instances import HealthProblem
 from tenon_state.plans import PodEntry
 
@@ -35,6 +36,11 @@ class BusOrchestrator:
 
     def is_alive(self, node: str) -> bool:
         return False  # Only the cloud knows.
+
+    async def users_of(
+        self, instances: Sequence[Instance], *, confirm: bool
+    ) -> Mapping[str, InstanceUser]:
+        return {}
 
     async def may_terminate(self, node: str, instance_id: str, deadline: float) -> bool:
         return True

@@ -1,12 +1,14 @@
 """The interface between the launcher and the system that runs pods on its nodes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from tenon_model.launch import Instance
 from tenon_model.node import Node, NodeClaim
 from tenon_state.instances import HealthProblem
 from tenon_state.plans import PodEntry
+
+InstanceUser = Literal["NodeClaim", "Node"]
 
 
 class ClaimRefused(Exception):
@@ -52,6 +54,15 @@ class Orchestrator(Protocol):
 
     def is_alive(self, node: str) -> bool:
         """Whether the node's own reports show that its instance still runs."""
+        ...
+
+    async def users_of(
+        self, instances: Sequence[Instance], *, confirm: bool
+    ) -> Mapping[str, InstanceUser]:
+        """Says, by ID, which of the instances have a NodeClaim, and which have only a Node.
+
+        With `confirm`, the answer does not come from a cache. It may raise `NoAnswer`.
+        """
         ...
 
     async def may_terminate(self, node: str, instance_id: str, deadline: float) -> bool:

@@ -61,6 +61,7 @@ class Settings:
     mode: Literal["shadow", "active"] | None = None
     bind: Literal["planned", "scheduler"] = "planned"
     paused: bool = False
+    collect_orphans: bool = False
 
     min_values_policy: MinValuesPolicy = "Strict"
     preference_policy: PreferencePolicy = "Respect"
@@ -155,6 +156,11 @@ class Settings:
             raise StartRefused("--context needs --kubeconfig")
         if not self.has_kubernetes and (self.mode or self.paused or self.bind != "planned"):
             raise StartRefused("--mode, --bind and --paused need --kubeconfig or --in-cluster")
+        if self.collect_orphans and not self.has_kubernetes:
+            raise StartRefused(
+                "--collect-orphans needs --kubeconfig or --in-cluster: only the API server can "
+                "show that an instance has no Node"
+            )
         if not is_dns_label(self.cluster):
             raise StartRefused("--cluster must be lower-case letters, digits and inner hyphens")
 

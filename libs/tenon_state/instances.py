@@ -1,12 +1,13 @@
 """The launcher's log: what it is about to do to the outside world, and what came of it."""
 
 from collections.abc import Iterator
+from itertools import starmap, takewhile
 from typing import Literal
 
 from msgspec import Struct, field
 
 from tenon_model.class_status import Origin
-from tenon_model.launch import LaunchRequest, Market
+from tenon_model.launch import Exclusion, LaunchRequest, Market
 from tenon_model.node import Node
 from tenon_state.slice import Noticed, Record, Slice
 
@@ -28,6 +29,7 @@ class Launch(Record, frozen=True):
     reason: str = ""
     message: str = ""
     origin: Origin = Origin()  # With `node`.
+    had_other_types: bool = False  # Whether its request allowed several instance types.
 
     @property
     def ended(self) -> bool:
@@ -60,10 +62,11 @@ class HandlingSettled(Record, frozen=True):
 
 
 class SoldOut(Record, frozen=True):
-    """Plans avoid these markets for a while: they had no capacity, or their nodes took no pods."""
+    """Plans avoid these offerings for a while: the cloud refused them, or their nodes failed."""
 
     markets: tuple[Market, ...]
     until: float
+    exclusions: tuple[Exclusion, ...] = ()  # Further offerings, which need not be whole markets.
 
 
 class InCharge(Record, frozen=True):
@@ -120,7 +123,7 @@ InstanceRecord = (
 
 
 class Instances(Slice[InstanceRecord]):
-    """Each launch and its health, sold-out markets, and pools that back off."""
+    """Each launch and its health, offerings that are put aside, and pools that back off."""
 
     log = "instances"
     record_type = InstanceRecord
@@ -129,14 +132,14 @@ class Instances(Slice[InstanceRecord]):
         super().__init__()
         self.launches: dict[str, Launch] = {}
         self.handled: dict[str, PodsHandled] = {}
-        self.sold_out_until: dict[Market, float] = {}  # No larger than the catalog.
+        self.sold_out_until: dict[Exclusion, float] = {}  # In the order of their records.
         self.in_charge = False
         self.interruptions: dict[str, Interruption] = {}
         self.health_problems: dict[str, HealthProblem] = {}
         self.pools: dict[str, PoolFailures] = {}
 
-    def sold_out(self, now: float) -> frozenset[Market]:
-        return frozenset(market for market, until in self.sold_out_until.items() if until > now)
+    def sold_out(self, now: float) -> frozenset[Exclusion]:
+        return frozenset(each for each, until in self.sold_out_until.items() if until > now)
 
     def backing_off(self, now: float) -> dict[str, float]:
         """The pools that launch nothing, and until when."""
@@ -169,9 +172,18 @@ class Instances(Slice[InstanceRecord]):
             case HandlingSettled():
                 self.handled.pop(record.id, None)
             case SoldOut():
-                self.sold_out_until.update(dict.fromkeys(record.markets, record.until))
+                self._put_aside(record)
             case InCharge():
                 self.in_charge = record.is_so
+
+    def _put_aside(self, record: SoldOut) -> None:
+        """Adds the record's exclusions, and drops those that had ended when it was written."""
+        until, written_at = self.sold_out_until, record.until - SOLD_OUT_SECONDS
+        for each in list(takewhile(lambda each: until[each] < written_at, until)):
+            del until[each]
+        for each in (*starmap(Exclusion, record.markets), *record.exclusions):
+            until.pop(each, None)
+            until[each] = record.until
 
     def _apply_to_claim(self, record: Launch | Interruption | HealthChanged) -> None:
         """The launcher's loops write side by side, so news of a claim may follow its end."""
@@ -198,4 +210,4 @@ class Instances(Slice[InstanceRecord]):
         yield from self.pools.values()
         if self.in_charge:
             yield InCharge(True)
-        yield from (SoldOut((market,), until) for market, until in self.sold_out_until.items())
+        yield from (SoldOut((), until, (each,)) for each, until in self.sold_out_until.items())

@@ -1,27 +1,27 @@
-"""Launches an instance for each claim, waits for its node to join, and terminates it when asked.
-
-The whole launch request is logged before the cloud is called. After a crash, the next leader
-repeats the same request, and the cloud answers with the instance that it already launched.
-"""
+"""Launches an instance for each claim, waits for its node to join, and terminates it if asked."""
 
 import asyncio
-import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from time import time
 
 from msgspec.structs import replace
 
-from tenon_cloud.protocol import Fleet, LaunchRefused, NoCapacity, TerminationRefused
-from tenon_launcher.cloud_retries import retry_until_answered
-from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
+from tenon_cloud.protocol import Fleet, TerminationRefused
+from tenon_launcher.cloud_retries import (
+    FAILURES_BETWEEN_EVENTS,
+    UNLISTED,
+    UNTERMINATED,
+    Stall,
+    retry_until_answered,
+)
+from tenon_launcher.launching import ClaimLauncher
 from tenon_launcher.pool_backoff import PoolBackoff
 from tenon_launcher.termination_gate import TerminationGate
-from tenon_model.catalog import Catalog
-from tenon_model.launch import Instance, LaunchRequest, Market
-from tenon_model.node import NodeClaim
+from tenon_model import labels
+from tenon_model.launch import Exclusion
 from tenon_model.plan import Event
-from tenon_orchestrator.protocol import ClaimRefused, Orchestrator
+from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
 from tenon_state.instances import (
     SOLD_OUT_SECONDS,
@@ -35,6 +35,7 @@ from tenon_state.plans import NodeEntry
 from tenon_state.slice import Noticed, Record
 
 _AT_ONCE = 100
+_NO_LONGER_LISTED = "its instance no longer exists"
 
 
 class InstanceLifecycle:
@@ -61,7 +62,7 @@ class InstanceLifecycle:
         self.gate = TerminationGate(term, orchestrator)
         self.terminating: set[str] = set()
         self._concurrency = asyncio.Semaphore(_AT_ONCE)
-        self._catalogs: tuple[int, dict[str, OverlaidCatalog]] = (-1, {})
+        self._launcher = ClaimLauncher(term, fleet, orchestrator)
         launches = term.view.instances.launches.values()
         self._starting = {each.claim for each in launches if each.phase == "Launched"}
         self._began = time()
@@ -99,58 +100,17 @@ class InstanceLifecycle:
 
     async def _launch(self, entry: NodeEntry) -> None:
         assert entry.claim is not None
-        claim = entry.claim
         async with self._concurrency:
-            try:
-                request = await self._logged_request(claim)
-                await self._create_claim(claim)
-                instance, sold_out = await retry_until_answered(lambda: self._fleet.launch(request))
-                outcome = self._launched(claim, request, instance)
-            except LaunchRefused as refusal:
-                sold_out = refusal.sold_out
-                outcome = Launch(
-                    claim.name, "Failed", time(), reason=refusal.reason, message=str(refusal)
-                )
-            await self._record([outcome], sold_out)
-        self._launching.discard(claim.name)
-
-    async def _create_claim(self, claim: NodeClaim) -> None:
-        try:
-            await self._orchestrator.claim(claim)
-        except ClaimRefused as refusal:
-            raise LaunchRefused(str(refusal)) from refusal
-
-    async def _logged_request(self, claim: NodeClaim) -> LaunchRequest:
-        """Returns the claim's request from the log, building and logging it first if need be."""
-        view = self._view
-        if (launch := view.instances.launches.get(claim.name)) and launch.request:
-            return launch.request
-        pool = view.objects.pool(claim.node_pool)
-        catalog = self._catalog(pool.node_class) if pool else None
-        if pool is None or catalog is None:
-            raise LaunchRefused(f"the pool {claim.node_pool} or its node class is gone")
-        request = catalog.request(
-            claim, pool, view.instances.sold_out(time()), secrets.token_hex(16)
-        )
-        if not request.choices:
-            raise NoCapacity(())
-        request = await retry_until_answered(partial(self._fleet.prepare, request))
-        await self._term.commit([Launch(claim.name, "Requested", time(), request)])
-        return request
-
-    def _launched(self, claim: NodeClaim, request: LaunchRequest, instance: Instance) -> Launch:
-        launch = Launch(claim.name, "Launched", time(), instance_id=instance.id)
-        catalog = self._catalog(request.node_class) or OverlaidCatalog(Catalog("", (), ()), ())
-        try:
-            node, price = catalog.launched(claim, instance)
-        except LookupError as error:
-            return replace(launch, reason="UnknownOffering", message=str(error))
-        return replace(launch, node=node, price=price, origin=instance.origin)
-
-    def _catalog(self, node_class: str) -> OverlaidCatalog | None:
-        if self._catalogs[0] != self._view.setup_version:
-            self._catalogs = (self._view.setup_version, overlaid_catalogs(self._view.setup()))
-        return self._catalogs[1].get(node_class)
+            launch, sold_out, refusals, spares_pool = await self._launcher.launch(entry.claim)
+            records = [*_put_aside(sold_out), *_with_events([launch])]
+            if refusals:
+                message = f"it launched as a fallback, after the cloud refused others: {refusals}"
+                event = Event("NodeClaim", launch.claim, "FellBack", message)
+                records.append(Noticed(event, launch.time))
+            if not spares_pool:
+                records += self.backoff.records_after([launch], time())
+            await self._term.commit(records)
+        self._launching.discard(launch.claim)
 
     async def _await_joins(self, group: asyncio.TaskGroup) -> None:
         """Polls starting instances until each one is `Ready` or has failed."""
@@ -175,10 +135,12 @@ class InstanceLifecycle:
             await asyncio.sleep(self._fleet.poll_seconds)
 
     async def _check_joins(self, starting: list[Launch]) -> list[Launch]:
-        """Returns new records for the launches that have become ready or have run out of time."""
+        """Returns new records for the launches that are ready, dead or out of time."""
         asked_at, by_id = time(), {each.instance_id: each for each in starting}
         steps, health_problems = [], await self._orchestrator.health_problems()
-        for instance in await retry_until_answered(partial(self._fleet.instances, list(by_id))):
+        ask = partial(self._fleet.instances, list(by_id))
+        listed = await retry_until_answered(self._term, ask, UNLISTED)
+        for instance in listed:
             launch = by_id[instance.id]
             if launch.node and await self._orchestrator.joined(launch.node, instance):
                 steps.append((launch, replace(launch, phase="Ready", time=time())))
@@ -186,11 +148,13 @@ class InstanceLifecycle:
                 launch, health_problems.get(launch.claim), asked_at
             ):
                 steps.append((launch, replace(launch, reason="NeverJoined", message=message)))
+        # An unlisted instance is either too new, or has died at once, as with an unusable KMS key.
+        causes = await self._why_terminated(sorted(by_id.keys() - {each.id for each in listed}))
+        steps += [(by_id[name], _vanished(by_id[name], cause)) for name, cause in causes.items()]
         failed = {e.instance_id: e.claim for _, e in steps if e.is_abandoned}
         spared = failed.keys() - await self.gate.allowed_among(failed)
         steps = [(before, after) for before, after in steps if before.instance_id not in spared]
-        launches = self._view.instances.launches
-        return [after for before, after in steps if launches.get(before.claim) is before]
+        return [after for before, after in steps if self._is_unchanged(before)]
 
     def _why_never_joined(
         self, launch: Launch, health: HealthProblem | None, now: float
@@ -230,19 +194,26 @@ class InstanceLifecycle:
                 await asyncio.sleep(self._fleet.poll_seconds)
             await self._try_to_terminate(launches)
 
-        await retry_until_answered(attempt)
-        await self._record([_final_record(e, "Failed", e.reason, e.message) for e in launches])
+        await retry_until_answered(self._term, attempt, UNTERMINATED)
+        failed = [_final_record(each, "Failed", each.reason, each.message) for each in launches]
+        await self._record(failed, list(_suspect_types(launches)))
 
     async def terminate(self, claims: list[str]) -> None:
         """Terminates the claims' instances and logs that, retrying any that the cloud refuses."""
         launches = map(self._view.instances.launches.get, claims)
         if live := [each for each in launches if each and not each.ended]:
             self.terminating.update(claims)
-            causes = await retry_until_answered(partial(self._try_to_terminate, live))
+            attempt = partial(self._try_to_terminate, live)
+            causes = await retry_until_answered(self._term, attempt, UNTERMINATED)
             await self.record_terminated([each for each in live if each.instance_id not in causes])
             if refused := [each for each in live if each.instance_id in causes]:
                 await self._term.commit(
-                    [_termination_refused(e, causes[e.instance_id]) for e in refused]
+                    [
+                        termination_refused(
+                            "NodeClaim", e.claim, e.instance_id, causes[e.instance_id]
+                        )
+                        for e in refused
+                    ]
                 )
                 await asyncio.gather(*map(self._retry_termination, refused))
             self.terminating.difference_update(claims)
@@ -256,28 +227,56 @@ class InstanceLifecycle:
         return {}
 
     async def _retry_termination(self, launch: Launch) -> None:
-        await retry_until_answered(partial(self._fleet.terminate, [launch.instance_id]))
+        still = f"{launch.instance_id} is still running"
+        stall = Stall(still, launch.claim, "TerminationRefused", FAILURES_BETWEEN_EVENTS)
+        attempt = partial(self._fleet.terminate, [launch.instance_id])
+        await retry_until_answered(self._term, attempt, stall)
         await self.record_terminated([launch])
 
-    async def record_terminated(
-        self, launches: list[Launch], reason: str = "", message: str = ""
-    ) -> None:
-        """Records that these claims' instances are gone."""
-        await self._record(
-            [_final_record(each, "Terminated", reason, message) for each in launches]
-        )
+    async def record_terminated(self, launches: list[Launch]) -> None:
+        """Records that Tenon has terminated these claims' instances."""
+        await self._record([_final_record(each, "Terminated", "", "") for each in launches])
 
-    async def _record(self, launches: list[Launch], sold_out: tuple[Market, ...] = ()) -> None:
-        records: list[InstanceRecord] = (
-            [SoldOut(sold_out, time() + SOLD_OUT_SECONDS)] if sold_out else []
-        )
-        for each in launches:
-            records.append(each)
-            if each.reason and each.ended:
-                records.append(
-                    Noticed(Event("NodeClaim", each.claim, each.reason, each.message), each.time)
-                )
-        await self._term.commit([*records, *self.backoff.records_after(launches, time())])
+    async def record_vanished(self, launches: list[Launch]) -> None:
+        """Records that these claims' instances are gone, and why if the cloud says."""
+        causes = await self._why_terminated([each.instance_id for each in launches])
+        live = (each for each in launches if self._is_unchanged(each))
+        await self._record([_vanished(each, causes.get(each.instance_id)) for each in live])
+
+    async def _why_terminated(self, ids: list[str]) -> Mapping[str, str]:
+        ask = partial(self._fleet.why_terminated, ids)
+        return await retry_until_answered(self._term, ask, UNLISTED) if ids else {}
+
+    def _is_unchanged(self, launch: Launch) -> bool:
+        """Whether no other loop has moved the launch on, or begun to terminate it."""
+        is_latest = self._view.instances.launches.get(launch.claim) is launch
+        return is_latest and launch.claim not in self.terminating
+
+    async def _record(self, launches: list[Launch], sold_out: Sequence[Exclusion] = ()) -> None:
+        strikes = self.backoff.records_after(launches, time())
+        await self._term.commit([*_put_aside(sold_out), *_with_events(launches), *strikes])
+
+
+def _put_aside(exclusions: Sequence[Exclusion]) -> list[InstanceRecord]:
+    return [SoldOut((), time() + SOLD_OUT_SECONDS, tuple(exclusions))] if exclusions else []
+
+
+def _with_events(launches: list[Launch]) -> Iterator[InstanceRecord]:
+    for each in launches:
+        yield each
+        if each.reason and each.ended:
+            yield Noticed(Event("NodeClaim", each.claim, each.reason, each.message), each.time)
+
+
+def _suspect_types(failed: list[Launch]) -> Iterator[Exclusion]:
+    """Yields the type of each node that never joined, in case its class's image cannot boot on it.
+
+    A type that its pods had no alternative to is tried again at once.
+    """
+    for each in failed:
+        if each.node and each.had_other_types:
+            kind = each.node.labels.get(labels.INSTANCE_TYPE, "")
+            yield Exclusion(kind, node_class=each.node.labels.get(labels.NODE_CLASS))
 
 
 def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str) -> Launch:
@@ -286,6 +285,12 @@ def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str)
     )
 
 
-def _termination_refused(launch: Launch, cause: str) -> Noticed:
-    message = f"the cloud will not terminate {launch.instance_id}, and Tenon keeps asking: {cause}"
-    return Noticed(Event("NodeClaim", launch.claim, "TerminationRefused", message), time())
+def _vanished(launch: Launch, cause: str | None) -> Launch:
+    message = f"the cloud terminated its instance: {cause}" if cause else _NO_LONGER_LISTED
+    return _final_record(launch, "Terminated", "Vanished", message)
+
+
+def termination_refused(kind: str, name: str, instance_id: str, cause: str) -> Noticed:
+    """Returns the event, on the object of that kind and name, about an instance that runs on."""
+    message = f"the cloud will not terminate {instance_id}, and Tenon keeps asking: {cause}"
+    return Noticed(Event(kind, name, "TerminationRefused", message), time())

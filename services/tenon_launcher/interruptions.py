@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import count
 from time import time
 
 from msgspec.structs import replace
 
-from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.cloud_retries import retry_until_answered
+from tenon_cloud.protocol import Fleet
+from tenon_launcher.cloud_retries import Stall, retry_until_answered
 from tenon_model import labels
 from tenon_model.node import Node
 from tenon_model.notice import Notice
@@ -19,33 +18,20 @@ from tenon_state.instances import SOLD_OUT_SECONDS, InstanceRecord, Interruption
 from tenon_state.slice import Noticed
 from tenon_state.view import View
 
-_FAILURES_UNTIL_EVENT = 5
-_FAILURES_BETWEEN_EVENTS = 100  # Under an hour, at the longest backoff.
+# Without this event, the first sign of a broken queue would be a spot node that is lost undrained.
+_UNREADABLE = Stall(
+    "instances may be terminated with no warning",
+    reason="InterruptionQueueUnreadable",
+    after_failures=5,
+)
 
 
 async def record_interruptions(term: Term[InstanceRecord], fleet: Fleet) -> None:
     """Logs each notice before acknowledging it, so that a crash loses none."""
     while True:
-        if notices := await retry_until_answered(partial(_receive, term, fleet, count(1))):
+        if notices := await retry_until_answered(term, fleet.notices, _UNREADABLE):
             await term.commit(records_for(term.view, notices, time()))
-            await retry_until_answered(partial(fleet.acknowledge, notices))
-
-
-async def _receive(term: Term[InstanceRecord], fleet: Fleet, tries: Iterator[int]) -> list[Notice]:
-    """Waits for notices, and reports an event if the queue stays unreadable.
-
-    Without the event, the first sign of a broken queue would be a spot node that is lost undrained.
-    """
-    try:
-        return await fleet.notices()
-    except Unavailable as error:
-        if next(tries) % _FAILURES_BETWEEN_EVENTS == _FAILURES_UNTIL_EVENT:
-            message = (
-                f"instances may be terminated with no warning, and Tenon keeps trying: {error}"
-            )
-            event = Event("Cluster", term.cluster, "InterruptionQueueUnreadable", message)
-            await term.commit([Noticed(event, time())])
-        raise
+            await retry_until_answered(term, partial(fleet.acknowledge, notices), _UNREADABLE)
 
 
 def records_for(view: View, notices: Sequence[Notice], now: float) -> Iterator[InstanceRecord]:

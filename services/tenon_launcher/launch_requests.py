@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
+from math import inf
 
 from msgspec.structs import replace
 
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering
 from tenon_model.labels import Labels
-from tenon_model.launch import Choice, Instance, LaunchRequest, Market
+from tenon_model.launch import Choice, Exclusion, Instance, LaunchRequest, is_excluded
 from tenon_model.node import Node, NodeClaim
 from tenon_model.overlays import overlaid
 from tenon_model.pool import NodeOverlay, NodePool
 from tenon_model.requirement import from_expressions, selects
 from tenon_model.snapshot import Setup
+from tenon_state.view import View
 
 _FROM_THE_INSTANCE = labels.WELL_KNOWN - {labels.POOL, labels.OS, labels.WINDOWS_BUILD}
 _FROM_THE_OFFERING = frozenset(
@@ -34,14 +36,20 @@ class OverlaidCatalog:
         self._instance_types = {kind.name: kind for kind in catalog.instance_types}
 
     def request(
-        self, claim: NodeClaim, pool: NodePool, sold_out: Collection[Market], token: str
+        self, claim: NodeClaim, pool: NodePool, sold_out: Collection[Exclusion], token: str
     ) -> LaunchRequest:
         """Builds a request that lists the claim's first choice, then its fallbacks by price."""
         first = _first_choice(claim)
+        options = [
+            (price, choice)
+            for price, choice in self._options(claim)
+            if not is_excluded(sold_out, choice[:3], pool.node_class, choice[3])
+        ]
+        spot_cap = _spot_price_cap(claim, options)
         ranked = sorted(
             (choice != first, price, index, choice)
-            for index, (price, choice) in enumerate(self._options(claim))
-            if choice[:3] not in sold_out
+            for index, (price, choice) in enumerate(options)
+            if choice == first or choice[2] != labels.SPOT or price <= spot_cap
         )
         # Consecutive offerings that differ only by zone share one choice, to keep the logged
         # request short.
@@ -146,6 +154,26 @@ def overlaid_catalogs(setup: Setup) -> dict[str, OverlaidCatalog]:
     return {name: OverlaidCatalog(each, setup.overlays) for name, each in setup.catalogs.items()}
 
 
+class CurrentCatalogs:
+    """Each node class's overlaid catalog, built again only when the view's setup changes."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._version = -1
+        self._catalogs: dict[str, OverlaidCatalog] = {}
+
+    def by_class(self) -> dict[str, OverlaidCatalog]:
+        if self._version != self._view.setup_version:
+            self._version = self._view.setup_version
+            self._catalogs = overlaid_catalogs(self._view.setup())
+        return self._catalogs
+
+    def price_of(self, instance: Instance) -> float | None:
+        """Prices an instance of unknown class, by the first catalog that offers it."""
+        prices = (e.adopted(Node(instance.id), instance)[1] for e in self.by_class().values())
+        return next((each for each in prices if each is not None), None)
+
+
 def planned_node(claim: NodeClaim, instance: Instance) -> Node:
     """Returns the node that the instance will be, assuming that it is the claim's first choice."""
     return replace(
@@ -154,6 +182,17 @@ def planned_node(claim: NodeClaim, instance: Instance) -> Node:
         provider_id=instance.provider_id,
         created_at=instance.launched_at,
     )
+
+
+def _spot_price_cap(claim: NodeClaim, options: Sequence[tuple[float, _OfferingKey]]) -> float:
+    """Returns the cheapest on-demand option's price, above which spot is not worth buying.
+
+    The cloud tries every spot option before any on-demand one. As in Karpenter, a claim with
+    `minValues` keeps them all.
+    """
+    if any(each.min_values for each in claim.requirements):
+        return inf
+    return min((price for price, key in options if key[2] == labels.ON_DEMAND), default=inf)
 
 
 def _offering_key(instance_type: str, at: Offering | Instance) -> _OfferingKey:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tenon_cloud.protocol import NoCapacity
 from tenon_model.pacing import Backoff
 from tenon_model.plan import Event
 from tenon_state.instances import InstanceRecord, Launch, PoolFailures
@@ -50,12 +49,9 @@ class PoolBackoff:
         return self._records.get(pool, PoolFailures(pool))
 
     def _is_failure(self, launch: Launch) -> bool:
-        """Whether the launch counts against its pool.
-
-        Insufficient capacity does not count, but an instance that dies while starting does.
-        """
+        """Whether the launch has failed, which includes an instance that dies while starting."""
         if launch.phase != "Terminated":
-            return launch.phase == "Failed" and launch.reason != NoCapacity.reason
+            return launch.phase == "Failed"
         instances = self._view.instances
         interruption = instances.interruptions.get(launch.claim)
         has_died = bool(launch.reason) or (interruption is not None and interruption.has_ended)

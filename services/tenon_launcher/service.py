@@ -8,12 +8,13 @@ from tenon_cloud.protocol import Fleet
 from tenon_cloud.sim.cloud import SimulatedCloud
 from tenon_cloud.sim.kubelet import Delays, fleet_with_kubelets
 from tenon_launcher.binding import Binder
+from tenon_launcher.chores import do_chores
 from tenon_launcher.draining import Drainer
 from tenon_launcher.instance_lifecycle import InstanceLifecycle
 from tenon_launcher.interruptions import record_interruptions
 from tenon_launcher.kubernetes.takeover import OpenFleet, lead_kubernetes, stand_by
 from tenon_launcher.new_nodes import NewNodes
-from tenon_launcher.sweeping import sweep
+from tenon_launcher.sweeping import Sweeper
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.clouds import open_cloud
@@ -70,9 +71,18 @@ async def work(
     term: Term[InstanceRecord], fleet: Fleet, orchestrator: Orchestrator, settings: Settings
 ) -> None:
     """Runs the loops that every orchestrator shares: instance lifecycle, binding, draining,
-    interruptions and the sweep.
+    interruptions, the sweep and the fleet's chores.
     """
     lifecycle = InstanceLifecycle(term, fleet, orchestrator, settings.join_seconds)
+    collects_orphans = settings.collect_orphans and settings.has_api_server(term.cluster)
+    sweeper = Sweeper(
+        term,
+        fleet,
+        orchestrator,
+        lifecycle,
+        repairs=settings.is_enabled(NODE_REPAIR),
+        orphan_grace_seconds=settings.join_seconds if collects_orphans else None,
+    )
     async with asyncio.TaskGroup() as group:
         group.create_task(lifecycle.run())
         group.create_task(Binder(term, orchestrator).run())
@@ -80,8 +90,7 @@ async def work(
         if term.view.capabilities.binds_pods:
             group.create_task(NewNodes(term, lifecycle.backoff).run())
         group.create_task(record_interruptions(term, fleet))
-        group.create_task(
-            sweep(term, fleet, orchestrator, lifecycle, repairs=settings.is_enabled(NODE_REPAIR))
-        )
+        group.create_task(sweeper.run())
+        group.create_task(do_chores(term, fleet))
         if not term.is_working:
             await term.working()

@@ -1,7 +1,7 @@
 """The sweep: a periodic comparison of the cloud's instances with the log.
 
 Like Karpenter's garbage collection, it terminates leaked instances and notices vanished ones. It
-also records changes in node health.
+also records changes in node health, and in the security groups of instances.
 """
 
 import asyncio
@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from time import time
 from typing import NamedTuple
 
-import structlog
+from msgspec.structs import replace
 
-from tenon_cloud.protocol import Fleet, Unavailable
-from tenon_launcher.cloud_retries import retry_until_answered
-from tenon_launcher.instance_lifecycle import InstanceLifecycle
+from tenon_cloud.protocol import Fleet, TerminationRefused, Unavailable
+from tenon_launcher.cloud_retries import UNLISTED, retry_until_answered
+from tenon_launcher.instance_lifecycle import InstanceLifecycle, termination_refused
+from tenon_launcher.orphans import Orphans
 from tenon_model.launch import Instance
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator
@@ -31,16 +32,25 @@ from tenon_state.view import View
 # How long a finished launch is kept, so that a leaked instance of it is recognised.
 REMEMBER_SECONDS = 600.0
 _IMPAIRED = HealthProblem("the cloud reports that its instance is impaired", 0.0)
-_log = structlog.get_logger()
 
 
 class Differences(NamedTuple):
     """Where the cloud's list of instances and the log disagree."""
 
     strays: list[Instance]  # Running, though logged as terminated or failed.
-    orphans: list[Instance]  # Running, and unknown to the log. Reported, but left alone.
+    orphans: list[Instance]  # Running, and unknown to the log.
     vanished: list[Launch]  # Logged as running, but not listed.
     forgettable: list[str]  # Claims that finished long enough ago to be dropped from the log.
+
+
+def with_claims(view: View, listed: Sequence[Instance]) -> list[Instance]:
+    """Gives each instance the claim that the log has for it.
+
+    Karpenter tags an instance with its claim only once the node registers, so an adopted one may
+    have no such tag.
+    """
+    claims = {each.instance_id: each.claim for each in view.instances.launches.values()}
+    return [replace(each, claim=claims.get(each.id, each.claim)) for each in listed]
 
 
 def compare(view: View, listed: Sequence[Instance], complete_until: float) -> Differences:
@@ -81,46 +91,83 @@ def health_changes(
             yield Noticed(Event("NodeClaim", claim, "Unhealthy", health.problem), now)
 
 
-async def sweep(
-    term: Term[InstanceRecord],
-    fleet: Fleet,
-    orchestrator: Orchestrator,
-    lifecycle: InstanceLifecycle,
-    *,
-    repairs: bool = True,
-) -> None:
-    reported: set[str] = set()
-    while True:
-        asked_at = time()
-        listed = await retry_until_answered(fleet.instances)
-        found = compare(term.view, listed, asked_at - fleet.listing_lag)
-        vanished = [each for each in found.vanished if each.claim not in lifecycle.terminating]
-        # The listing may be stale, or be of the wrong account or cluster name.
-        if fleet.listing_lag:
-            vanished = [each for each in vanished if not orchestrator.is_alive(each.claim)]
-        await lifecycle.record_terminated(vanished, "Vanished", "its instance no longer exists")
-        records: list[InstanceRecord] = [
-            Noticed(_orphaned(each), asked_at) for each in found.orphans if each.id not in reported
-        ]
-        reported = {each.id for each in found.orphans}
-        health = (listed, await orchestrator.health_problems()) if repairs else ([], {})
-        records += health_changes(term.view, *health, asked_at)
+def origin_changes(view: View, listed: Sequence[Instance]) -> Iterator[InstanceRecord]:
+    """Yields a record for each node whose security groups have been changed, so that it drifts."""
+    for instance in listed:
+        launch, groups = (
+            view.instances.launches.get(instance.claim),
+            instance.origin.security_groups,
+        )
+        is_ready = launch and launch.phase == "Ready" and launch.instance_id == instance.id
+        if launch and is_ready and groups and set(groups) != set(launch.origin.security_groups):
+            yield replace(launch, origin=replace(launch.origin, security_groups=groups))
+
+
+class Sweeper:
+    """Sweeps at the fleet's interval. With `orphan_grace_seconds`, it terminates orphans too."""
+
+    def __init__(
+        self,
+        term: Term[InstanceRecord],
+        fleet: Fleet,
+        orchestrator: Orchestrator,
+        lifecycle: InstanceLifecycle,
+        *,
+        repairs: bool = True,
+        orphan_grace_seconds: float | None = None,
+    ) -> None:
+        self._term = term
+        self._fleet = fleet
+        self._orchestrator = orchestrator
+        self._lifecycle = lifecycle
+        self._repairs = repairs
+        self._orphans = Orphans(term, orchestrator, orphan_grace_seconds)
+        self._refused: set[str] = set()  # Instances that the cloud would not terminate.
+
+    async def run(self) -> None:
+        while True:
+            await self.sweep()
+            await asyncio.sleep(self._fleet.sweep_seconds)
+
+    async def sweep(self) -> None:
+        term, view, asked_at = self._term, self._term.view, time()
+        listed = with_claims(
+            view, await retry_until_answered(term, self._fleet.instances, UNLISTED)
+        )
+        found = compare(view, listed, asked_at - self._fleet.listing_lag)
+        await self._record_vanished(found.vanished)
+        health = (listed, await self._orchestrator.health_problems()) if self._repairs else ([], {})
+        records = [*health_changes(view, *health, asked_at), *origin_changes(view, listed)]
         if found.forgettable:
             records.append(LaunchesForgotten(found.forgettable))
         await term.commit(records)
-        if strays := await lifecycle.gate.allowed_among({e.id: e.claim for e in found.strays}):
-            await _terminate_strays(fleet, strays)
-        await asyncio.sleep(fleet.sweep_seconds)
+        strays = await self._lifecycle.gate.allowed_among({e.id: e.claim for e in found.strays})
+        orphans = await self._orphans.review(found.orphans, len(listed))
+        ended = await self._terminate([*strays, *(each.id for each in orphans)])
+        await term.commit(self._orphans.collected(each) for each in orphans if each.id in ended)
 
+    async def _record_vanished(self, unlisted: list[Launch]) -> None:
+        lifecycle = self._lifecycle
+        vanished = [each for each in unlisted if each.claim not in lifecycle.terminating]
+        # The listing may be stale, or be of the wrong account or cluster name.
+        if self._fleet.listing_lag:
+            vanished = [each for each in vanished if not self._orchestrator.is_alive(each.claim)]
+        await lifecycle.record_vanished(vanished)
 
-async def _terminate_strays(fleet: Fleet, ids: list[str]) -> None:
-    """Tries once per sweep, so that an instance that cannot be terminated blocks no other work."""
-    try:
-        await fleet.terminate(ids)
-    except Unavailable as error:
-        _log.warning("cannot terminate a stray", error=str(error))
+    async def _terminate(self, ids: list[str]) -> set[str]:
+        """Returns the instances that it terminated.
 
-
-def _orphaned(instance: Instance) -> Event:
-    message = f"there is no record of it for its claim {instance.claim}, so it is left running"
-    return Event("Instance", instance.id, "Orphaned", message)
+        It tries once per sweep, so that an instance that cannot be terminated blocks no other work.
+        """
+        causes: Mapping[str, str] = {}
+        try:
+            if ids:
+                await self._fleet.terminate(ids)
+        except TerminationRefused as refusal:
+            causes = refusal.causes
+        except Unavailable as error:
+            causes = dict.fromkeys(ids, str(error))
+        new = {name: cause for name, cause in causes.items() if name not in self._refused}
+        self._refused = set(causes)
+        await self._term.commit(termination_refused("Instance", n, n, c) for n, c in new.items())
+        return set(ids) - causes.keys()

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tenon_model import labels
 from tenon_model.catalog import instances_left
 from tenon_model.drift import drift
+from tenon_model.launch import is_excluded
 from tenon_policy.budgets import allowed_disruptions
 from tenon_policy.reasons import REPLACING
 from tenon_scheduler import slots
@@ -99,7 +100,8 @@ def _against_claims(view: View, move: Move, price_cap: float | None, now: float)
             return f"NodePool {pool.name} has changed"
         if is_taken(view, claim.name):
             return f"the name {claim.name} is taken"
-        if (claim.instance_type, claim.zone, claim.capacity_type) in sold_out:
+        market = (claim.instance_type, claim.zone, claim.capacity_type)
+        if is_excluded(sold_out, market, pool.node_class, claim.labels.get(labels.RESERVATION_ID)):
             return f"{claim.instance_type} is sold out in {claim.zone}"
     cost = sum(claim.highest_price for claim in move.claims)
     if move.claims and price_cap is not None and plans.committed_price + cost > price_cap + 1e-6:

@@ -6,6 +6,8 @@ cloud: ""
 bind: planned
 # Start with voluntary disruption paused, until `tenon resume`.
 paused: false
+# In active mode, terminate the cluster's instances that have no NodeClaim and no Node.
+collectOrphans: false
 # Karpenter's gates by their names, such as {PodDeletionCostManagement: true}. Naming that one lets
 # Tenon patch pods. Set it to false before you remove it, so that Tenon can remove its annotations.
 featureGates: {}

@@ -6,9 +6,9 @@ from time import monotonic
 
 from tenon_cloud.aws.api import Api, chunks, filters
 from tenon_model.class_status import Subnet
+from tenon_state.instances import SOLD_OUT_SECONDS
 
 _FRESH_SECONDS = 30.0
-_FULL_SECONDS = 180.0
 _PLENTY = 2**32  # An IPv6-only subnet reports no IPv4 addresses, and never runs out.
 
 
@@ -19,7 +19,7 @@ class SubnetAddresses:
         self._api = api
         self._free: dict[str, int] = {}  # As EC2 last reported.
         self._reserved: dict[str, int] = {}  # For launches since that report.
-        self._full_until: dict[str, float] = {}
+        self._aside_until: dict[str, float] = {}
         self._read_at = float("-inf")
         self._reading = asyncio.Lock()
 
@@ -43,7 +43,7 @@ class SubnetAddresses:
         open_ = [
             each
             for each in subnets
-            if self._free.get(each.id, 1) > 0 and self._full_until.get(each.id, now) <= now
+            if self._free.get(each.id, 1) > 0 and self._aside_until.get(each.id, now) <= now
         ]
         open_.sort(key=lambda each: self._free.get(each.id, 0) - self._reserved.get(each.id, 0))
         return {each.zone: each.id for each in open_}
@@ -52,5 +52,5 @@ class SubnetAddresses:
         """Counts a launch in advance, so that a burst spreads over a zone's subnets."""
         self._reserved[subnet] = self._reserved.get(subnet, 0) + addresses
 
-    def mark_full(self, subnet: str) -> None:
-        self._full_until[subnet] = monotonic() + _FULL_SECONDS
+    def put_aside(self, subnet: str) -> None:
+        self._aside_until[subnet] = monotonic() + SOLD_OUT_SECONDS

@@ -28,12 +28,17 @@ from tenon_cloud.protocol import Unavailable
 Json = dict[str, Any]
 T = TypeVar("T")
 
-_THROTTLED = frozenset(
+THROTTLED = frozenset(
     {"RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled"}
     | {"TooManyRequestsException", "EC2ThrottledException"}
 )
-# These errors are not the request's fault: credentials rotate, and clock skew is corrected.
-_TRANSIENT = _THROTTLED | {"AuthFailure", "ExpiredToken", "RequestExpired", "ConcurrentTagAccess"}
+# These errors are not the request's fault: credentials rotate, clock skew is corrected, and an
+# earlier call finishes.
+_TRANSIENT = (
+    THROTTLED
+    | {"AuthFailure", "ExpiredToken", "RequestExpired"}
+    | {"ConcurrentTagAccess", "IdempotentCallInProgress"}
+)
 _READS = ("Describe", "Get")
 # EC2 gives an account, for each action, 100 reads and then 20 a second, or 50 changes and then 5 a
 # second. Others in the account draw on the same allowance.
@@ -134,12 +139,16 @@ class Api:
             answer: Json = await getattr(client, xform_name(operation))(**request)
         except (ClientError, BotoCoreError, ResponseParserError, aiohttp.ClientError, OSError) as e:
             failure = _failure(action, e)
-            if failure.code in _THROTTLED:
-                pace.drain()
+            if failure.code in THROTTLED:
+                self.slow_down(action)
             _CALLS.labels(action, failure.code).inc()
             raise failure from e
         _CALLS.labels(action, "").inc()
         return answer
+
+    def slow_down(self, action: str) -> None:
+        """Ends the burst of an action that AWS has throttled, so that calls keep a steady pace."""
+        self._paces[action].drain()
 
     async def each(self, action: str, key: str, **request: Any) -> AsyncIterator[Any]:
         """Yields the items of every page. An empty page is not the last if it has a token."""
@@ -172,8 +181,14 @@ def _failure(action: str, error: Exception) -> AwsError:
     details = error.response.get("Error", {})
     code = details.get("Code", "Unknown")
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    definite = 400 <= status < 500 and code not in _TRANSIENT
-    return AwsError(action, code, details.get("Message") or "", definite=definite)
+    message = details.get("Message") or ""
+    is_transient = code in _TRANSIENT and not is_unshared_image(code, message)
+    return AwsError(action, code, message, definite=400 <= status < 500 and not is_transient)
+
+
+def is_unshared_image(code: str, message: str) -> bool:
+    """Whether EC2 means an image that the account may not use. Bad credentials share its code."""
+    return code == "AuthFailure" and "for image" in message
 
 
 def filters(wanted: Mapping[str, str | Sequence[str]]) -> list[Json]:

@@ -106,16 +106,7 @@ class AwsCloud:
 
     @asynccontextmanager
     async def fleet(self, cluster: str, offerings: Offerings) -> AsyncIterator[AwsFleet]:
-        fleet = AwsFleet(self._api, Owner(self._cluster_name, cluster), offerings, self._queue)
-        if self._api.read_only:
-            yield fleet
-            return
-        async with asyncio.TaskGroup() as group:
-            cleaning = group.create_task(fleet.clean_templates())
-            try:
-                yield fleet
-            finally:
-                cleaning.cancel()
+        yield AwsFleet(self._api, Owner(self._cluster_name, cluster), offerings, self._queue)
 
 
 def _same_spec(one: NodeClass, other: NodeClass) -> bool:

@@ -3,31 +3,36 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
-import structlog
 from msgspec.structs import replace
 
 from tenon_cloud.aws import instances, tags
 from tenon_cloud.aws.addresses import SubnetAddresses
-from tenon_cloud.aws.api import Api, AwsError, Json
+from tenon_cloud.aws.api import Api, Json
+from tenon_cloud.aws.blaming import Blame
 from tenon_cloud.aws.interruptions import WAIT_SECONDS, InterruptionQueue
 from tenon_cloud.aws.launching import FleetLauncher
+from tenon_cloud.aws.naming import InstanceNames
 from tenon_cloud.aws.preparing import RequestPreparer
+from tenon_cloud.aws.status_checks import StatusChecks
 from tenon_cloud.aws.templates import Templates
 from tenon_cloud.aws.terminating import Terminator
-from tenon_cloud.protocol import Launched
+from tenon_cloud.protocol import Chore, Launched, NodeNames
 from tenon_model.launch import Instance, LaunchRequest
 from tenon_model.notice import Notice
 from tenon_state.offerings import Offerings
 
 _CLEANING_SECONDS = 300.0
-_log = structlog.get_logger()
+_STATUS_SECONDS = 60.0
+_NAMING_SECONDS = 15.0
 
 
 class AwsFleet:
     """One cluster's EC2 instances.
 
-    Notices come from the interruption queue, and from what listing the instances shows.
+    Notices come from the interruption queue, from EC2's scheduled events, and from what listing
+    the instances shows.
     """
 
     poll_seconds = 2.0
@@ -43,8 +48,11 @@ class AwsFleet:
         self._templates = Templates(api, owner)
         addresses = SubnetAddresses(api)
         self._preparer = RequestPreparer(owner, offerings, self._templates, addresses)
-        self._launcher = FleetLauncher(api, offerings, self._templates, addresses)
+        blame = Blame(offerings, addresses)
+        self._launcher = FleetLauncher(api, self._preparer, self._templates, blame)
         self._terminator = Terminator(api, owner)
+        self._status = StatusChecks(api)
+        self._names = InstanceNames(api)
         self._queue = InterruptionQueue(api, queue) if queue and not api.read_only else None
         # Tokens that were prepared here and not yet sent to EC2.
         self._never_sent: set[str] = set()
@@ -80,7 +88,9 @@ class AwsFleet:
         if ids is None:
             self._of_other_clusters = _ids(listed) - _ids(mine)
             self._observe(mine)
-        return [instances.instance_of(each) for each in mine]
+            self._names.observe(mine)
+        found = map(instances.instance_of, mine)
+        return [replace(each, impaired=each.id in self._status.impaired) for each in found]
 
     async def terminate(self, ids: Sequence[str]) -> None:
         await self._terminator.terminate(ids)
@@ -88,6 +98,18 @@ class AwsFleet:
     async def unterminated(self, ids: Sequence[str]) -> set[str]:
         states = (*instances.LIVE, "shutting-down")
         return _ids(await instances.describe_live(self._api, self._owner, ids, states))
+
+    async def why_terminated(self, ids: Sequence[str]) -> dict[str, str]:
+        ended = await instances.describe_live(self._api, self._owner, ids, instances.ENDING)
+        return {each["InstanceId"]: instances.state_reason(each) for each in ended}
+
+    def chores(self, node_names: NodeNames) -> Sequence[Chore]:
+        rename = partial(self._names.rename, node_names)
+        return (
+            Chore(self._status.read, _STATUS_SECONDS, "EC2's status checks cannot be read"),
+            Chore(rename, _NAMING_SECONDS, "instances cannot be named after their Nodes"),
+            Chore(self._templates.clean, _CLEANING_SECONDS, "launch templates cannot be deleted"),
+        )
 
     async def notices(self) -> list[Notice]:
         if self._queue is None:
@@ -110,14 +132,6 @@ class AwsFleet:
         if self._queue:
             await self._queue.delete({each.receipt for each in notices if each.receipt})
 
-    async def clean_templates(self) -> None:
-        while True:
-            try:
-                await self._templates.clean()
-            except AwsError as error:
-                _log.warning("cannot clean up launch templates", error=str(error))
-            await asyncio.sleep(_CLEANING_SECONDS)
-
     def _observe(self, listed: list[Json]) -> None:
         """Derives notices from a full listing, so that they arrive even without a queue."""
         observed = self._observed
@@ -136,6 +150,10 @@ class AwsFleet:
             was_reserved = name in self._reserved or tags.RESERVATION in tags.tags_of(each)
             if state in ("stopping", "stopped"):
                 yield Notice("StateChange", name, f"the instance is {state}")
+            elif event := self._status.scheduled.get(name):
+                yield Notice(
+                    "ScheduledMaintenance", name, f"AWS has scheduled maintenance: {event}"
+                )
             elif reservation in ending:
                 yield Notice("ReservationInterruption", name, f"{reservation} is about to end")
             elif was_reserved and not reservation and state == "running":

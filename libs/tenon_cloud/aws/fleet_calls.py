@@ -22,6 +22,12 @@ class FleetCall(NamedTuple):
     markets: list[Market]
     parameters: Json
 
+    @property
+    def templates(self) -> list[str]:
+        """The names of the launch templates that the call uses."""
+        configs = self.parameters["LaunchTemplateConfigs"]
+        return [each["LaunchTemplateSpecification"]["LaunchTemplateName"] for each in configs]
+
 
 def fleet_calls(request: LaunchRequest) -> list[FleetCall]:
     """Returns the calls to try, in the order of their best choices."""

@@ -10,6 +10,7 @@ from tenon_model.class_status import Origin
 from tenon_model.launch import Instance
 
 LIVE = ("pending", "running", "stopping", "stopped")
+ENDING = ("shutting-down", "terminated")
 
 _MOST_FILTER_VALUES = 190  # EC2 takes 200 in all.
 _PAGE = 200  # Parsing a page holds up the event loop.
@@ -58,6 +59,12 @@ async def describe_live(
 def belongs_to(owner: tags.Owner, described: Json) -> bool:
     """Whether the instance is this Tenon cluster's, or has no such tag and so may be adopted."""
     return tags.tags_of(described).get(tags.TENON_CLUSTER, owner.cluster) == owner.cluster
+
+
+def state_reason(described: Json) -> str:
+    """Returns why EC2 last changed the instance's state, such as a KMS key that it may not use."""
+    reason = described.get("StateReason", {}).get("Message")
+    return str(reason or described.get("StateTransitionReason") or "EC2 gives no reason")
 
 
 def instance_of(described: Json) -> Instance:

@@ -1,22 +1,23 @@
 """Settles a launch request's subnets, launch templates and tags before it is logged."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tenon_cloud.aws import tags
 from tenon_cloud.aws.addresses import SubnetAddresses
-from tenon_cloud.aws.api import AwsError
+from tenon_cloud.aws.api import AwsError, Json
 from tenon_cloud.aws.bootstrap.node import BadUserData
 from tenon_cloud.aws.fleet_errors import NO_ADDRESSES, FleetError, refusal_for, refused
 from tenon_cloud.aws.selectors import CAPACITY_BLOCK
 from tenon_cloud.aws.template_data import Variant, template_data
-from tenon_cloud.aws.templates import Templates
+from tenon_cloud.aws.templates import Templates, template_name
 from tenon_cloud.ec2.capacity import EFA
 from tenon_cloud.protocol import NoCapacity
-from tenon_model.class_status import ClassStatus, class_origin
-from tenon_model.launch import Choice, LaunchRequest, Prepared, Template
+from tenon_model.class_status import class_origin
+from tenon_model.launch import Choice, Exclusion, LaunchRequest, Prepared, Template
 from tenon_model.quantity import ONE, PODS
 from tenon_state.offerings import Offered, Offerings
 
@@ -52,38 +53,56 @@ class RequestPreparer:
             subnets = self._addresses.best(status.subnets)
             choices, variants = _within_limits(_variants(_reachable(request, subnets), offered))
             self._addresses.reserve(subnets[choices[0].zones[0]], _addresses_for(request))
-            templates = [
-                await self._template(request, offered, status, *each) for each in variants.items()
-            ]
-        except BadUserData as error:
-            raise refused("InvalidUserData", f"{node_class.name}: {error}") from error
         except AwsError as error:
             if error.definite:
-                raise refusal_for([FleetError(error.code, str(error))], ()) from error
+                raise refusal_for([FleetError(error.code, str(error))]) from error
             raise
         own = {tags.CLAIM: request.claim, tags.CLASS_HASH: node_class.settings_hash()}
         prepared = Prepared(
-            templates=tuple(templates),
+            templates=tuple(self._template(request, offered, *each) for each in variants.items()),
             subnets=subnets,
             security_groups=tuple(each.id for each in status.security_groups),
-            tags={"Name": request.claim} | self._owner.pool_tags(node_class, request.pool) | own,
+            tags={tags.NAME: request.claim} | self._owner.pool_tags(node_class, request.pool) | own,
             context=node_class.launch.context,
             origin=class_origin(node_class, status),
         )
         return replace(request, choices=choices, prepared=prepared)
 
-    async def _template(
-        self,
-        request: LaunchRequest,
-        offered: Offered,
-        status: ClassStatus,
-        variant: Variant,
-        instance_types: list[str],
-    ) -> Template:
-        data = template_data(self._owner, request, offered.node_class, status, variant)
+    async def create_templates(self, request: LaunchRequest, names: Sequence[str]) -> None:
+        """Creates those of a prepared request's templates that one call needs, side by side.
+
+        Their content is not logged, so it is built again. If the class has changed since, a name
+        may no longer match, and EC2 refuses the call unless that template already exists.
+        """
+        self._templates.touch(names)
+        unknown = self._templates.unknown_among(names)
+        offered = self._offerings.offered.get(request.node_class)
+        if not (unknown and offered and offered.status and offered.status.ready):
+            return
         owned_by = self._owner.pool_tags(offered.node_class, request.pool)
+        variants = dict.fromkeys(variant for _, variant in _variants(request, offered))
+        contents = [self._data(request, offered, each) for each in variants]
+        creations = [
+            self._templates.ensure(each, owned_by)
+            for each in contents
+            if template_name(each) in unknown
+        ]
+        for outcome in await asyncio.gather(*creations, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    def _data(self, request: LaunchRequest, offered: Offered, variant: Variant) -> Json:
+        assert offered.status is not None
+        try:
+            return template_data(self._owner, request, offered.node_class, offered.status, variant)
+        except BadUserData as error:
+            raise refused("InvalidUserData", f"{offered.node_class.name}: {error}") from error
+
+    def _template(
+        self, request: LaunchRequest, offered: Offered, variant: Variant, instance_types: list[str]
+    ) -> Template:
         return Template(
-            name=await self._templates.ensure(data, owned_by),
+            name=template_name(self._data(request, offered, variant)),
             image=variant.image,
             instance_types=tuple(dict.fromkeys(instance_types)),
             capacity_type=variant.capacity_type,
@@ -100,9 +119,10 @@ def _reachable(request: LaunchRequest, subnets: dict[str, str]) -> LaunchRequest
     )
     if choices := tuple(each for each in narrowed if each.zones):
         return replace(request, choices=choices)
-    markets = [(c.instance_type, z, c.capacity_type) for c in request.choices for z in c.zones]
-    zones = ", ".join(sorted({zone for _, zone, _ in markets}))
-    raise refused(NO_ADDRESSES, f"{request.node_class} has no free address in {zones}", markets)
+    zones = sorted({zone for each in request.choices for zone in each.zones})
+    message = f"{request.node_class} has no free address in {', '.join(zones)}"
+    full = (Exclusion(zone=each, node_class=request.node_class) for each in zones)
+    raise refused(NO_ADDRESSES, message, full, is_narrow=True)
 
 
 def _variants(request: LaunchRequest, offered: Offered) -> Iterator[tuple[Choice, Variant]]:

@@ -10,6 +10,7 @@ from tenon_cloud.aws.api import Json
 from tenon_model import labels
 from tenon_model.node_class import NodeClass
 
+NAME = "Name"
 CLAIM = "karpenter.sh/nodeclaim"
 EKS_CLUSTER = "eks:eks-cluster-name"
 TENON_CLUSTER = "tenon.sh/cluster"

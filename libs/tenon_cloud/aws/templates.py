@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from time import monotonic
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -22,6 +23,10 @@ def is_missing_template(code: str) -> bool:
     return code.startswith("InvalidLaunchTemplate") and "NotFound" in code
 
 
+def template_name(data: Json) -> str:
+    return PREFIX + sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
+
+
 class Templates:
     """The cluster's launch templates. Each is named by a hash of its content, and deleted when
     idle.
@@ -33,14 +38,14 @@ class Templates:
         self._clock = clock
         self._created: dict[str, float] = {}  # Those known to exist, and since when.
         self._used: dict[str, float] = {}
-        self._changing = asyncio.Lock()
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
 
     async def ensure(self, data: Json, owned_by: Mapping[str, str]) -> str:
         """Returns the name of a template with this content, creating it if need be."""
-        name = PREFIX + sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
+        name = template_name(data)
         self.touch([name])
         if name not in self._created:
-            async with self._changing:
+            async with self._changing(name):
                 if name not in self._created:
                     await self._create(name, data, owned_by)
                     self._created[name] = self._clock()
@@ -49,6 +54,10 @@ class Templates:
     def touch(self, names: Iterable[str]) -> None:
         """Marks the templates as just used."""
         self._used.update(dict.fromkeys(names, self._clock()))
+
+    def unknown_among(self, names: Iterable[str]) -> set[str]:
+        """Returns those of the templates that are not known to exist."""
+        return {name for name in names if name not in self._created}
 
     def may_be_propagating(self, names: Iterable[str]) -> bool:
         since = self._clock() - _PROPAGATION_SECONDS
@@ -71,12 +80,15 @@ class Templates:
         names = [each["LaunchTemplateName"] for each in listed]
         self.touch([name for name in names if name.startswith(PREFIX) and name not in self._used])
         for name in list(self._used):
-            async with self._changing:
+            async with self._changing(name):
                 if self._clock() - self._used[name] >= IDLE_SECONDS:
                     self.forget([name])
                     await self._delete(name)
                     if self._clock() - self._used[name] >= IDLE_SECONDS:
                         del self._used[name]
+
+    def _changing(self, name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
 
     async def _create(self, name: str, data: Json, owned_by: Mapping[str, str]) -> None:
         try:

@@ -14,7 +14,7 @@ from tenon_bus import subjects
 from tenon_bus.connection import BUS_ERRORS, Bus
 from tenon_bus.log_reader import LogReader
 from tenon_bus.log_writer import LogWriter
-from tenon_cloud.protocol import Launched, NoCapacity, Unavailable
+from tenon_cloud.protocol import Chore, Launched, NoCapacity, NodeNames, Unavailable
 from tenon_cloud.sim.faults import (
     Fault,
     Interrupt,
@@ -39,7 +39,7 @@ from tenon_cloud.sim.state import (
 )
 from tenon_model.catalog import Catalog
 from tenon_model.class_status import Origin, class_origin
-from tenon_model.launch import Choice, Instance, LaunchRequest, Market
+from tenon_model.launch import Choice, Exclusion, Instance, LaunchRequest
 from tenon_model.node import Node
 from tenon_model.node_class import NodeClass
 from tenon_model.notice import Notice
@@ -118,7 +118,7 @@ class SimulatedFleet:
 
     async def launch(self, request: LaunchRequest) -> Launched:
         self._raise_if_throttled()
-        sold_out: list[Market] = []
+        sold_out: list[Exclusion] = []
         if request.token in self._state.by_token or request.token in self._unwritten:
             await self._writer.append(())  # Waits for the earlier write of this token.
         else:
@@ -137,13 +137,13 @@ class SimulatedFleet:
         if time() < self._state.muted_until:
             raise Unavailable("the call to the simulated cloud timed out")
 
-    def _choose(self, request: LaunchRequest, sold_out: list[Market]) -> Started:
+    def _choose(self, request: LaunchRequest, sold_out: list[Exclusion]) -> Started:
         now, offered = time(), self._offerings.offered.get(request.node_class)
         for choice in request.choices:
             for zone in choice.zones:
                 market = (choice.instance_type, zone, choice.capacity_type)
                 if any(each.covers(market, now) for each in self._state.shortages):
-                    sold_out.append(market)
+                    sold_out.append(Exclusion(*market))
                 elif self._has_room(request.node_class, choice):
                     name = f"i-{secrets.randbits(68):017x}"
                     instance = Instance(
@@ -209,6 +209,12 @@ class SimulatedFleet:
 
     async def unterminated(self, ids: Sequence[str]) -> set[str]:
         return {each.id for each in await self.instances(ids)}
+
+    async def why_terminated(self, ids: Sequence[str]) -> dict[str, str]:
+        return {}  # A simulated instance vanishes without a word.
+
+    def chores(self, node_names: NodeNames) -> Sequence[Chore]:
+        return ()
 
     async def notices(self) -> list[Notice]:
         """Returns new interruption warnings, and terminates instances whose warning has run out.

@@ -21,11 +21,12 @@ from tenon_orchestrator.kubernetes.events import EventRecorder
 from tenon_orchestrator.kubernetes.evicting import Evictions
 from tenon_orchestrator.kubernetes.health import health_problem_of
 from tenon_orchestrator.kubernetes.holds import Holds
+from tenon_orchestrator.kubernetes.instance_users import live_users, users_among
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.lifecycle import ClaimLifecycle
 from tenon_orchestrator.kubernetes.record_events import events_for
 from tenon_orchestrator.kubernetes.statuses import StatusWriter
-from tenon_orchestrator.protocol import ClaimRefused, NoAnswer
+from tenon_orchestrator.protocol import ClaimRefused, InstanceUser, NoAnswer
 from tenon_state.instances import HealthProblem, Launch
 from tenon_state.objects import Stored
 from tenon_state.offerings import Offered
@@ -135,6 +136,21 @@ class KubernetesOrchestrator:
     def is_alive(self, node: str) -> bool:
         found = self._inventory.node_of(node)
         return found is not None and found.is_ready
+
+    async def users_of(
+        self, instances: Sequence[Instance], *, confirm: bool
+    ) -> Mapping[str, InstanceUser]:
+        inventory = self._inventory
+        if not instances:
+            return {}
+        if not inventory.is_current:
+            raise NoAnswer("the watch of Nodes or NodeClaims is failing")
+        if not confirm:
+            return users_among(instances, inventory.claims.values(), inventory.nodes.values())
+        try:
+            return await live_users(self._client, instances)
+        except KubeError as error:
+            raise NoAnswer(str(error)) from error
 
     async def may_terminate(self, node: str, instance_id: str, deadline: float) -> bool:
         try:

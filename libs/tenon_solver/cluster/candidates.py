@@ -75,7 +75,7 @@ class Candidates(LabelIndex):
         self.every = self.offers | self.nodes
         self.closed = cluster.closed << self.first_node
         self.cordoned = cluster.cordoned << self.first_node
-        self.sold_out = offer_index.sold(cluster.sold_out)
+        self.sold_out = offer_index.excluded(cluster.sold_out)
         self.free = cluster.free(resources)  # [row, resource], before this plan.
         self._room = [offer_index.room(resource) for resource in resources]
         self._topologies: dict[tuple[str, int], TopologyDomains] = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from tenon_model import labels
 from tenon_model.labels import Labels
+from tenon_model.launch import Exclusion
 from tenon_model.node import Node
 from tenon_model.pod import PodShape
 from tenon_model.quantity import NODES, ONE, Resources, add_to
@@ -75,7 +76,7 @@ class Cluster:
         self.pool_usage: dict[str, Resources] = defaultdict(dict)
         self.unlaunched: dict[str, Node] = {}  # NodeClaims whose size is not known yet.
         self.past_names: set[str] = set()  # Names of removed nodes, which no claim may reuse.
-        self.sold_out: frozenset[tuple[str, str, str]] = frozenset()
+        self.sold_out: frozenset[Exclusion] = frozenset()
         self.reservations_used: Mapping[str, int] = {}
         self._by_label: dict[str, dict[str, BitSet]] = defaultdict(dict)
         self._having: dict[str, BitSet] = {}
@@ -107,11 +108,9 @@ class Cluster:
                 self._expect_daemons(state)
 
     def restrict(
-        self, sold_out: Collection[tuple[str, str, str]], reservations_used: Mapping[str, int]
+        self, sold_out: Collection[Exclusion], reservations_used: Mapping[str, int]
     ) -> None:
-        """Sets which (type, zone, capacity type) offerings are sold out, and each reservation's
-        use.
-        """
+        """Sets which offerings are put aside, and each reservation's use."""
         self.sold_out, self.reservations_used = frozenset(sold_out), dict(reservations_used)
 
     def put_node(self, node: Node, *, counted: bool = True) -> None:

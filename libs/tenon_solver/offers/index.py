@@ -8,6 +8,7 @@ import numpy as np
 
 from tenon_model import labels
 from tenon_model.catalog import InstanceType
+from tenon_model.launch import Exclusion
 from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_model.requirement import Requirement
@@ -114,17 +115,13 @@ class OfferIndex(LabelIndex):
             if not untolerated(pool_variant.pool.taints, tolerations, soft=soft)
         )
 
-    def sold(self, offerings: Collection[tuple[str, str, str]]) -> BitSet:
-        """Returns the offers of these (type, zone, capacity type) offerings."""
-        keys = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE)
-        return reduce(
-            or_,
-            (
-                reduce(and_, (self.values(k).get(v, 0) for k, v in zip(keys, each, strict=True)))
-                for each in offerings
-            ),
-            0,
+    def excluded(self, exclusions: Collection[Exclusion]) -> BitSet:
+        """Returns the offers that any of the exclusions covers."""
+        covered = (
+            reduce(and_, (self.values(k).get(v, 0) for k, v in each.selector().items()))
+            for each in exclusions
         )
+        return reduce(or_, covered, 0)
 
     def twins(self, offer: int) -> BitSet:
         """Returns the offers that differ from this one in nothing but their zone."""

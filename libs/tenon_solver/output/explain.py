@@ -18,7 +18,7 @@ from tenon_solver.rules.inter_pod_rule import InterPodRule
 from tenon_solver.rules.node_rule import Filter
 from tenon_solver.rules.resources import room_filter
 
-_SOLD_OUT = "every offering that fits is sold out"
+_SOLD_OUT = "every offering that fits is sold out, or was put aside after a failed launch"
 
 
 def obstacle_on(cluster: Cluster, shape: PodShape, node: str) -> Obstacle | None:

@@ -88,6 +88,12 @@ _SHARED: list[Callable[[Any], Any]] = [
         type=click.Choice(["planned", "scheduler"]),
     ),
     flag("--paused", "With Kubernetes: start as after `tenon pause`.", is_flag=True),
+    flag(
+        "--collect-orphans",
+        "With Kubernetes: terminate an instance of the cluster that has had no claim and no Node "
+        "for --join-timeout.",
+        is_flag=True,
+    ),
     *(
         click.option(name, envvar=variable(_setting(name)), show_default=True, **details)
         for name, details in SOLVER_FLAGS.items()

@@ -18,6 +18,7 @@ from tenon_state.slice import Noticed, Record
 _LAUNCH_PHASES = ("Launched", "Ready", "Failed")
 _MOVE_PHASES = ("Committed", "Completed", "RolledBack")
 _ALARMING = (
+    "CloudCallFailing",
     "InterruptionQueueUnreadable",
     "NodeClassNotReady",
     "NodeRepairBlocked",

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet
-from tenon_launcher.cloud_retries import retry_until_answered
+from tenon_launcher.cloud_retries import UNLISTED, UNTERMINATED, retry_until_answered
 from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
 from tenon_launcher.termination_gate import TerminationGate
 from tenon_manifests.objects.karpenter import NodeClaim
@@ -78,9 +78,8 @@ class Adoption:
         self._declined &= unknown
         due = [claims[name] for name in sorted(unknown) if now >= self._retry_at.get(name, 0)]
         if due and view.has_catalogs():
-            await self._term.commit(
-                self._records_for(due, await retry_until_answered(self._fleet.instances), now)
-            )
+            listed = await retry_until_answered(self._term, self._fleet.instances, UNLISTED)
+            await self._term.commit(self._records_for(due, listed, now))
         return unknown <= self._declined | view.instances.launches.keys()
 
     def _records_for(
@@ -168,5 +167,6 @@ class Adoption:
         }
         due = [name for name, since in self._absent_since.items() if now > since + ABSENT_SECONDS]
         if ids := await self._gate.allowed_among({launches[e].instance_id: e for e in due}):
-            await retry_until_answered(partial(self._fleet.terminate, ids))  # The sweep logs it.
+            terminate = partial(self._fleet.terminate, ids)  # The sweep logs it.
+            await retry_until_answered(self._term, terminate, UNTERMINATED)
             self._absent_since.clear()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from tenon_cloud.protocol import Fleet
-from tenon_launcher.cloud_retries import retry_until_answered
+from tenon_launcher.cloud_retries import UNLISTED, retry_until_answered
 from tenon_runtime.term import Term
 from tenon_state.instances import InstanceRecord, Launch
 from tenon_state.slice import Record
@@ -32,7 +32,8 @@ async def finalize_terminated(
     term.listen(term.view.instances, notice)
     while await has_any.wait():
         asked = dict(waiting)
-        left = await retry_until_answered(partial(fleet.unterminated, list(asked.values())))
+        ask = partial(fleet.unterminated, list(asked.values()))
+        left = await retry_until_answered(term, ask, UNLISTED)
         for claim in (claim for claim, instance_id in asked.items() if instance_id not in left):
             del waiting[claim]
             finalize(claim)

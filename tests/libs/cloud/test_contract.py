@@ -13,7 +13,7 @@ from tenon_cloud.ec2.snapshot import bundled_catalog
 from tenon_cloud.protocol import NoCapacity
 from tenon_cloud.sim.cloud import SimulatedCloud
 from tenon_model.class_status import class_drift
-from tenon_model.launch import Choice
+from tenon_model.launch import Choice, Exclusion
 from tenon_model.node_class import Kubelet, NodeClass, Reservation
 from tests.support.aws.launches import LARGE, SMALL, SPOT, A, B, fleet_of, launch, request
 from tests.support.bus import connected
@@ -92,7 +92,7 @@ async def test_a_class_is_offered_on_demand_spot_and_its_reservation(world):
 async def test_an_instance_is_listed_as_it_was_launched_until_it_is_terminated(world):
     async with opened(world) as fleet, opened(world, "other") as other:
         wanted = await fleet.prepare(request(Choice("m5.large", "spot", (B,))))
-        instance, sold_out = await fleet.launch(wanted)
+        instance, sold_out, _ = await fleet.launch(wanted)
         assert (instance.claim, sold_out) == (wanted.claim, ())
         assert (instance.instance_type, instance.zone, instance.capacity_type) == (
             "m5.large",
@@ -127,12 +127,16 @@ async def test_a_launch_falls_back_and_names_what_was_sold_out(world):
     async with opened(world) as fleet:
         await world.sell_out("m5.large", "spot")
         await world.sell_out("m5.large", "on-demand")
-        instance, sold_out = await launch(fleet, SPOT, SMALL, LARGE)
+        instance, sold_out, _ = await launch(fleet, SPOT, SMALL, LARGE)
         assert (instance.instance_type, instance.capacity_type) == ("m5.xlarge", "on-demand")
-        assert set(sold_out) == {("m5.large", z, c) for z in (A, B) for c in ("spot", "on-demand")}
+        assert set(sold_out) == {
+            Exclusion("m5.large", z, c) for z in (A, B) for c in ("spot", "on-demand")
+        }
         with pytest.raises(NoCapacity) as refusal:
             await launch(fleet, SPOT)
-        assert set(refusal.value.sold_out) == {("m5.large", zone, "spot") for zone in (A, B)}
+        assert set(refusal.value.sold_out) == {
+            Exclusion("m5.large", zone, "spot") for zone in (A, B)
+        }
         assert len(await fleet.instances()) == 1
 
 

@@ -8,7 +8,7 @@ from tenon_bus import subjects
 from tenon_cloud.protocol import NoCapacity, Unavailable
 from tenon_cloud.sim.cloud import SimulatedCloud
 from tenon_model.catalog import Catalog, InstanceType, Offering
-from tenon_model.launch import Choice, LaunchRequest
+from tenon_model.launch import Choice, Exclusion, LaunchRequest
 from tenon_model.node_class import NodeClass
 from tenon_state.offerings import Offered, Offerings
 
@@ -67,9 +67,9 @@ async def test_a_token_buys_one_instance_even_across_a_restart(bus):
 async def test_a_launch_falls_back_in_order_and_names_what_was_sold_out(bus):
     async with fleet_of(bus) as fleet:
         await sell_out(bus, instanceType="small")
-        instance, sold_out = await fleet.launch(request("1", SMALL, LARGE))
+        instance, sold_out, _ = await fleet.launch(request("1", SMALL, LARGE))
         assert instance.instance_type == "large"
-        assert sold_out == (("small", "a", "on-demand"), ("small", "b", "on-demand"))
+        assert sold_out == tuple(Exclusion("small", zone, "on-demand") for zone in "ab")
         await sell_out(bus, zone="a")
         with pytest.raises(NoCapacity):
             await fleet.launch(request("2", SMALL, LARGE))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec import Raw
 
 from tenon_model.changes import Changes
-from tenon_model.launch import LaunchRequest
+from tenon_model.launch import Exclusion, LaunchRequest
 from tenon_model.pod import PodShape
 from tenon_model.pool import NodePool
 from tenon_state.disruptions import Disruptions, Move, MoveStepped
@@ -121,7 +121,7 @@ def test_the_other_slices_survive_a_snapshot():
         instances,
         intent,
         PodsHandled("h", "Bound", {"d/a": 3}),
-        SoldOut((("t", "z", "spot"),), 9.0),
+        SoldOut((("t", "z", "spot"),), 9.0, (Exclusion(zone="y", node_class="c"),)),
     )
     commit(disruptions, MoveStepped(Move("m", "Empty", "Committed", ("n1",), 0.5, 1.0)))
     for each in (objects, instances, disruptions):
@@ -135,3 +135,10 @@ def test_news_stays_in_the_outbox_until_a_commit_says_that_it_is_out():
     commit(plans, announced=1)
     told = [each for _, news in plans.outbox for record in news for each in plans.messages(record)]
     assert [(each.status, each.revision) for each in told] == [("Removed", 2)]
+
+
+def test_an_exclusion_is_forgotten_once_a_later_record_shows_that_it_has_ended():
+    instances = Instances()
+    for name, until in (("ended", 200.0), ("renewed", 210.0), ("renewed", 390.0), ("new", 400.0)):
+        instances.apply(SoldOut((), until, (Exclusion(reservation_id=name),)))
+    assert [each.reservation_id for each in instances.sold_out_until] == ["renewed", "new"]

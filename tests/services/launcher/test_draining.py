@@ -10,6 +10,7 @@ from tenon_launcher.interruptions import records_for
 from tenon_launcher.waves import Wave
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering
+from tenon_model.launch import Exclusion
 from tenon_model.node_class import NodeClass
 from tenon_model.notice import Notice
 from tenon_model.pod import PodRules, PodShape
@@ -111,7 +112,7 @@ def notified(capacity_type, *kinds):
 @pytest.mark.parametrize(
     ("kind", "sold_out", "ends_at"),
     [
-        ("SpotInterruption", {("small", "a", "spot")}, inf),
+        ("SpotInterruption", {Exclusion("small", "a", "spot")}, inf),
         ("ScheduledMaintenance", set(), inf),
         ("StateChange", set(), 0),
     ],

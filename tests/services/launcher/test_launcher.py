@@ -5,7 +5,7 @@ from tenon_launcher.launch_requests import OverlaidCatalog
 from tenon_launcher.sweeping import REMEMBER_SECONDS, compare
 from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering, Zone
-from tenon_model.launch import Choice, Instance
+from tenon_model.launch import Choice, Exclusion, Instance
 from tenon_model.node import NodeClaim
 from tenon_model.pod import AffinityTerm, PodRules, PodSet, PodShape
 from tenon_model.pool import NodeOverlay, NodePool
@@ -88,7 +88,7 @@ CLAIM = NodeClaim(
 
 
 def test_a_request_has_the_first_choice_first_and_only_what_the_claim_allows():
-    sold_out = {("large", "a", "on-demand")}
+    sold_out = {Exclusion("large", "a", "on-demand")}
     request = OverlaidCatalog(CATALOG, ()).request(CLAIM, POOL, sold_out, "token")
     assert request.choices == (
         Choice("small", "on-demand", ("b", "a")),

@@ -8,7 +8,7 @@ from msgspec import Raw
 from tenon_cloud.protocol import TerminationRefused, Unavailable
 from tenon_cloud.sim.cloud import SimulatedCloud
 from tenon_launcher.instance_lifecycle import InstanceLifecycle
-from tenon_launcher.sweeping import sweep
+from tenon_launcher.sweeping import Sweeper
 from tenon_model.launch import Choice, LaunchRequest
 from tenon_model.node_class import NodeClass
 from tenon_orchestrator.bus import BusOrchestrator
@@ -85,22 +85,8 @@ async def test_the_sweep_ends_a_stray_and_only_reports_an_orphan(bus):
             choices = (Choice("small", "on-demand", ("a",)),)
             await fleet.launch(LaunchRequest(claim, claim, "default", "default", choices))
         await term.commit([Launch("ended", "Failed", 0.0)])
-        terminate, swept = fleet.terminate, asyncio.Event()
-
-        async def terminate_and_tell(ids):
-            await terminate(ids)
-            swept.set()
-
-        fleet.terminate = terminate_and_tell
-        async with running(
-            sweep(
-                term,
-                fleet,
-                BusOrchestrator(),
-                InstanceLifecycle(term, fleet, BusOrchestrator(), 900),
-            )
-        ):
-            await swept.wait()
+        lifecycle = InstanceLifecycle(term, fleet, BusOrchestrator(), 900)
+        await Sweeper(term, fleet, BusOrchestrator(), lifecycle).sweep()
         [orphan] = await fleet.instances()
         [(_, [notice])] = term.view.instances.outbox
         assert (orphan.claim, notice.event.name, notice.event.reason) == (
@@ -128,9 +114,11 @@ async def test_a_stray_that_will_not_end_does_not_stop_the_sweep(bus, monkeypatc
         fleet.terminate = refuse
         launches, orchestrator = term.view.instances.launches, BusOrchestrator()
         machines = InstanceLifecycle(term, fleet, orchestrator, 900)
-        async with running(sweep(term, fleet, orchestrator, machines)):
+        async with running(Sweeper(term, fleet, orchestrator, machines).run()):
             await until(term, lambda: "lost" in launches and launches["lost"].ended)
         assert launches["lost"].reason == "Vanished"
+        told = [each for _, records in term.view.instances.outbox for each in records]
+        assert [each.event.reason for each in told] == ["TerminationRefused", "Vanished"]
 
 
 async def test_a_protected_instance_is_reported_once_and_holds_up_no_other(bus):
@@ -163,6 +151,6 @@ async def test_a_node_that_still_reports_outlives_a_listing_that_lacks_it(bus):
             term.view.instances.launches,
             InstanceLifecycle(term, fleet, orchestrator, 900),
         )
-        async with running(sweep(term, fleet, orchestrator, machines)):
+        async with running(Sweeper(term, fleet, orchestrator, machines).run()):
             await until(term, lambda: launches["silent"].ended)
         assert launches["alive"].phase == "Ready"

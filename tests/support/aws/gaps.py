@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from botocore import xform_name
 
-from tests.support.aws.wire import Refusal
+from tests.support.aws.wire import ASKED, Refusal
 
 PRICES = {
     "c5.large": 0.08,
@@ -34,6 +34,9 @@ class Gaps:
         self.placement_groups = []
         self.processor_features = {}  # By instance type.
         self.shortages = []  # (error code, the fields of the overrides that fail with it)
+        self.messages = {}  # By error code.
+        self.statuses = []  # As DescribeInstanceStatus gives them.
+        self.overrides = {}  # By instance: fields that DescribeInstances gives instead of moto's.
         self.unlisted = set()  # Instances that DescribeInstances does not know yet.
         self.lags = False  # Whether each new instance starts out unlisted.
         self.protected = set()
@@ -126,14 +129,29 @@ class Gaps:
         reservations = wanted.pop("capacity-reservation-id", None)
         known = [{"Name": name, "Values": values} for name, values in wanted.items()]
         found = [
-            each | self._from_template(each["InstanceId"])
+            each | self._from_template(name) | self.overrides.get(name, {})
             for launch in ec2.describe_instances(Filters=known)["Reservations"]
             for each in launch["Instances"]
-            if each["InstanceId"] not in self.unlisted
+            if (name := each["InstanceId"]) not in self.unlisted
         ]
         if reservations:
             found = [each for each in found if each.get("CapacityReservationId") in reservations]
         return {"Reservations": [{"Instances": [each]} for each in found]}
+
+    def _describe_instance_status(self, _, request):
+        def facts(status):
+            return {
+                "instance-status.status": [status.get("InstanceStatus", {}).get("Status")],
+                "system-status.status": [status.get("SystemStatus", {}).get("Status")],
+                "event.code": [each["Code"] for each in status.get("Events", ())],
+            }
+
+        found = [
+            status
+            for status in self.statuses
+            if all(set(facts(status)[e["Name"]]) & set(e["Values"]) for e in request["Filters"])
+        ]
+        return {"InstanceStatuses": found}
 
     def _from_template(self, instance_id):
         if not (data := self._launched.get(instance_id)):
@@ -181,7 +199,8 @@ class Gaps:
             config = {"LaunchTemplateSpecification": template}
             if code := self._shortage(override | {"bought": bought}, data):
                 failed = {"LaunchTemplateAndOverrides": config | {"Overrides": override}}
-                errors.append(failed | {"ErrorCode": code, "ErrorMessage": "as the test asked"})
+                message = self.messages.get(code, ASKED)
+                errors.append(failed | {"ErrorCode": code, "ErrorMessage": message})
                 continue
             target = {"TotalTargetCapacity": 1}
             target["DefaultTargetCapacityType"] = "spot" if bought == "spot" else "on-demand"
@@ -195,6 +214,8 @@ class Gaps:
         reservation = self._reservation(data)
         if reservation and not reservation["AvailableInstanceCount"]:
             return "ReservationCapacityExceeded"
+        facts |= {"image": data["ImageId"]}
+        facts |= {"reservation": reservation and reservation["CapacityReservationId"]}
         return next((code for code, of in self.shortages if of.items() <= facts.items()), None)
 
     def _note(self, instance_id, data):

@@ -14,7 +14,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from tests.support.aws.gaps import Gaps
-from tests.support.aws.wire import Refusal, read_ec2, write_ec2
+from tests.support.aws.wire import ASKED, Refusal, read_ec2, write_ec2
 from tests.support.harness import _Process, free_port, is_listening
 
 PAGE = 8
@@ -75,7 +75,7 @@ class Proxy:
         return [parameters for name, parameters in self.calls if name == action]
 
     def fail(self, action, code, *, times=10**9, status=400):
-        self._faults[action] = [Refusal(code, status=status), times]
+        self._faults[action] = [Refusal(code, self.gaps.messages.get(code, ASKED), status), times]
 
     def mend(self):
         self._faults.clear()

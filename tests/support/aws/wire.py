@@ -7,11 +7,12 @@ from xml.sax.saxutils import escape
 import botocore.session
 
 EC2 = botocore.session.get_session().get_service_model("ec2")
+ASKED = "as the test asked"
 _SCALARS = {"integer": int, "long": int, "double": float, "boolean": lambda text: text == "true"}
 
 
 class Refusal(Exception):
-    def __init__(self, code, message="as the test asked", status=400):
+    def __init__(self, code, message=ASKED, status=400):
         self.code, self.message, self.status = code, message, status
 
     def body(self, service):

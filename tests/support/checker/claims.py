@@ -18,7 +18,6 @@ _RELAXED = "karpenter.sh/nodeclaim-min-values-relaxed"
 _BOOKKEEPING_KEYS = frozenset(
     {kube.HOSTNAME, kube.POOL, kube.INITIALIZED, kube.REGISTERED}
     | {"karpenter.k8s.aws/ec2nodeclass", "node.kubernetes.io/windows-build"}
-    | {"karpenter.k8s.aws/capacity-reservation-interruptible"}
 )
 
 

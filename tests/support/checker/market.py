@@ -12,7 +12,7 @@ from tests.support.checker.shapes import HostPort, Shape
 
 _OFFERING_KEYS = frozenset(
     {kube.INSTANCE_TYPE, kube.REGION, kube.ZONE, kube.ZONE_ID, kube.CAPACITY_TYPE, kube.OS}
-    | {kube.RESERVATION_ID, kube.RESERVATION_TYPE, *kube.ALIASES}
+    | {kube.RESERVATION_ID, kube.RESERVATION_TYPE, kube.RESERVATION_INTERRUPTIBLE, *kube.ALIASES}
 )
 
 
@@ -95,6 +95,7 @@ class Catalog:
             kube.CAPACITY_TYPE: offering["capacityType"],
             kube.RESERVATION_ID: offering.get("reservationId"),
             kube.RESERVATION_TYPE: offering.get("reservationType"),
+            kube.RESERVATION_INTERRUPTIBLE: offering.get("reservationId") and "false",
         }
         return {key: value for key, value in facts.items() if value is not None}
 

@@ -24,6 +24,7 @@
   "TENON_CLOUD" .Values.cloud
   "TENON_BIND" .Values.bind
   "TENON_PAUSED" (toString .Values.paused)
+  "TENON_COLLECT_ORPHANS" (.Values.collectOrphans | default false | toString)
   "TENON_FEATURE_GATES" (join "," $gates)
   "TENON_CLUSTER_NAME" .Values.aws.clusterName
   "TENON_CLUSTER_ENDPOINT" .Values.aws.clusterEndpoint

@@ -7,7 +7,7 @@ from tenon_cloud.ec2.snapshot import bundled_catalog
 from tenon_cloud.protocol import LaunchRefused, Unavailable
 from tenon_launcher.launch_requests import OverlaidCatalog
 from tenon_manifests.load import load_bytes
-from tenon_model.launch import Choice, LaunchRequest
+from tenon_model.launch import Choice, Exclusion, LaunchRequest
 from tenon_model.plan import SolveOptions
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.solve import solve
@@ -76,7 +76,7 @@ async def test_launches_go_to_the_roomiest_subnet_and_around_one_that_is_full(cl
 
         assert await subnet(requested={"pods": 300_000}) == roomy
         assert await subnet() == small
-        for full, sold_out in ((small, ()), (roomy, (("m5.xlarge", A, "on-demand"),))):
+        for full, sold_out in ((small, ()), (roomy, (Exclusion(zone=A, node_class="default"),))):
             account.gaps.shortages.append(("InsufficientFreeAddressesInSubnet", {"SubnetId": full}))
             with pytest.raises(LaunchRefused) as refusal:
                 await subnet()
@@ -94,6 +94,7 @@ async def test_each_fleet_error_falls_back_or_names_its_cause(cloud, account):
         for code, reason, falls_back in [
             ("UnfulfillableCapacity", "InsufficientCapacity", True),
             ("MaxSpotInstanceCountExceeded", "QuotaExceeded", True),
+            ("MaxFleetCountExceeded", "QuotaExceeded", True),
             ("AuthFailure.ServiceLinkedRoleCreationNotPermitted", "SpotRoleMissing", True),
             ("UnauthorizedOperation", "Unauthorized", False),
             ("InvalidBlockDeviceMapping", "LaunchRefused", False),
@@ -102,10 +103,11 @@ async def test_each_fleet_error_falls_back_or_names_its_cause(cloud, account):
             with pytest.raises(LaunchRefused) as refusal:
                 await (launch(fleet, SPOT) if falls_back else launch(fleet, SPOT, SMALL))
             assert (refusal.value.reason, bool(refusal.value.sold_out)) == (reason, falls_back)
+            assert refusal.value.is_narrow == falls_back
             assert code in str(refusal.value) or reason == "InsufficientCapacity"
             if falls_back:
                 assert (await launch(fleet, SPOT, SMALL)).instance.capacity_type == "on-demand"
-        assert len(account.instances()) == 3
+        assert len(account.instances()) == 4
 
 
 async def test_a_fault_that_ec2_also_calls_unfulfillable_is_no_shortage(cloud, account):
@@ -135,7 +137,8 @@ async def test_a_call_that_is_denied_is_refused_and_one_in_doubt_is_left_to_repe
         with pytest.raises(LaunchRefused, match="made for another cloud"):
             await fleet.launch(request())
         wanted = await fleet.prepare(request())
-        for code in ("AuthFailure", "InvalidLaunchTemplateName.NotFoundException"):
+        missing = "InvalidLaunchTemplateName.NotFoundException"
+        for code in ("AuthFailure", "IdempotentCallInProgress", missing):
             account.proxy.fail("ec2:CreateFleet", code, times=1)
             with pytest.raises(Unavailable):
                 await fleet.launch(wanted)

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from tenon_model.launch import Exclusion
 from tenon_model.plan import SolveOptions
 from tenon_model.snapshot import Setup
 from tenon_solver.cluster.state import Cluster
@@ -111,7 +112,11 @@ def test_sold_out_offerings_and_drawn_reservations_are_left_out():
     assert first_choice() == (("cheap",), "reserved")
     cluster.restrict([], {"cr": 1})
     assert first_choice() == (("cheap", "dear"), "on-demand")
-    cluster.restrict([("cheap", "a", "on-demand")], {"cr": 1})
+    cluster.restrict([Exclusion("cheap", "a", "on-demand")], {"cr": 1})
+    assert first_choice() == (("dear",), "on-demand")
+    cluster.restrict([Exclusion(reservation_id="cr"), Exclusion("cheap", node_class="other")], {})
+    assert first_choice() == (("cheap", "dear"), "on-demand")
+    cluster.restrict([Exclusion("cheap", node_class="default")], {})
     assert first_choice() == (("dear",), "on-demand")
 
 
