@@ -5,7 +5,7 @@ else, and Python's integers do all three quickly.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,20 @@ def members(bits: BitSet) -> Iterator[int]:
     while bits:
         yield lowest(bits)
         bits &= bits - 1
+
+
+def joined(sets: Iterable[BitSet]) -> list[BitSet]:
+    """Merges the sets that overlap, until no two do."""
+    unions: list[BitSet] = []
+    seen = 0
+    for bits in sets:
+        touching = 0
+        if bits & seen:
+            touching = sum(each for each in unions if each & bits)
+            unions = [each for each in unions if not each & bits]
+        unions.append(bits | touching)
+        seen |= bits
+    return unions
 
 
 class ThresholdIndex:

@@ -32,7 +32,13 @@ class LabelIndex(ABC):
         """Returns the nodes that meet at least one term of each choice."""
         return reduce(and_, (reduce(or_, map(self.meeting, c), 0) for c in choices), self.every)
 
+    def admitting(
+        self, choices: Iterable[NodeChoice], tolerations: tuple[Toleration, ...]
+    ) -> BitSet:
+        """Returns the nodes that meet the choices and whose taints are tolerated."""
+        tolerated = self.tolerated(tolerations)
+        return tolerated and tolerated & self.choosing(choices)
+
     def running(self, daemon: PodShape) -> BitSet:
         """Returns the nodes on which a DaemonSet would run a pod."""
-        tolerated = self.tolerated(daemon.rules.tolerations)
-        return tolerated and tolerated & self.choosing(daemon.rules.node_choices)
+        return self.admitting(daemon.rules.node_choices, daemon.rules.tolerations)

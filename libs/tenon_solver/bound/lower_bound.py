@@ -12,10 +12,10 @@ from tenon_solver.bits import EVERYTHING, Floats, lowest
 from tenon_solver.bound.confinement import Confined, confine, spread_keys
 from tenon_solver.bound.relaxation import WORTH_TIGHTENING, Proof, Quota, Relaxation
 from tenon_solver.bound.spot_share import within_spot_share
-from tenon_solver.draft.first_choices import keeps_spot_share
 from tenon_solver.draft.limits import Limits
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
+from tenon_solver.draft.spot_share import keeps_spot_share
 from tenon_solver.packing.cover import Cover
 
 

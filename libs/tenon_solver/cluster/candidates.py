@@ -6,7 +6,7 @@ import numpy as np
 
 from tenon_model import labels
 from tenon_model.requirement import Requirement
-from tenon_model.taint import Taint, Toleration, untolerated
+from tenon_model.taint import Taint, Toleration
 from tenon_solver.bits import BitSet, Ints, from_flags
 from tenon_solver.cluster.pod_index import ByRow
 from tenon_solver.cluster.state import Cluster, NodeState
@@ -16,7 +16,7 @@ from tenon_solver.offers.index import OfferIndex
 Size = tuple[int, ...]
 """An amount for each of `Candidates.resources`."""
 
-_PER_HOST = (labels.HOSTNAME, labels.NODE_NAME)
+PER_HOST_KEYS = (labels.HOSTNAME, labels.NODE_NAME)
 
 
 class TopologyDomains:
@@ -27,7 +27,7 @@ class TopologyDomains:
 
     def __init__(self, candidates: "Candidates", key: str, scope: BitSet) -> None:
         self.key = key
-        self.per_host = key in _PER_HOST  # Then each new node is a domain of its own.
+        self.per_host = key in PER_HOST_KEYS  # Then each new node is a domain of its own.
         self.scope = scope & candidates.where(Requirement.of(key, "Exists"))
         by_value = {} if self.per_host else candidates.values(key)
         self.domains = {v: bits & scope for v, bits in sorted(by_value.items()) if bits & scope}
@@ -114,11 +114,7 @@ class Candidates(LabelIndex):
         return found
 
     def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
-        nodes = sum(
-            bits
-            for taints, bits in self.cluster.by_taints.items()
-            if not untolerated(taints, tolerations, soft=soft)
-        )
+        nodes = self.cluster.tolerated(tolerations, soft=soft)
         return self.offer_index.tolerated(tolerations, soft=soft) | nodes << self.first_node
 
     def topology(self, key: str, scope: BitSet | None = None) -> TopologyDomains:

@@ -16,16 +16,15 @@ from tenon_model.pod import PodShape
 from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_model.requirement import Requirement, selects
 from tenon_model.snapshot import Setup, Snapshot
-from tenon_model.taint import Taint, Toleration, untolerated
+from tenon_model.taint import Toleration, untolerated
 from tenon_solver.bits import BitSet, Ints
 from tenon_solver.cluster.pod_index import PodIndex
 from tenon_solver.label_index import LabelIndex
-from tenon_solver.offers.custom_labels import Variants
-from tenon_solver.offers.index import OfferIndex
 from tenon_solver.offers.needs import needs, supply
+from tenon_solver.offers.pool_index import PoolIndex
 from tenon_solver.offers.table import JOINING_LABELS
+from tenon_solver.taint_index import TaintIndex
 
-_INDEXES_KEPT = 4
 _COLUMNS_KEPT = 64
 
 _Pods = dict[tuple[str, bool], tuple[PodShape, int]]
@@ -57,7 +56,7 @@ class _Saved(NamedTuple):
     pods: _Pods
 
 
-class Cluster:
+class Cluster(LabelIndex):
     """A cluster that is updated in place, so that solving a small batch of pods costs little.
 
     Each node has a row, which is its bit in every set of nodes and its index in every array.
@@ -68,11 +67,12 @@ class Cluster:
         self.nodes: dict[str, NodeState] = {}
         self.rows: list[NodeState | None] = []
         self.pod_index = PodIndex()
-        self.present = 0  # The rows that have a node.
+        self.every = self.present = 0  # The rows that have a node.
         self.closed = 0
         self.cordoned = 0
         self.starting = 0
-        self.by_taints: dict[tuple[Taint, ...], BitSet] = {}
+        self._taints = TaintIndex()
+        self.by_taints = self._taints.by_taints
         self.pool_usage: dict[str, Resources] = defaultdict(dict)
         self.unlaunched: dict[str, Node] = {}  # NodeClaims whose size is not known yet.
         self.past_names: set[str] = set()  # Names of removed nodes, which no claim may reuse.
@@ -83,7 +83,7 @@ class Cluster:
         self._spare_rows: list[int] = []
         self._free: dict[str, Ints] = {}
         self._stale: set[int] = set()
-        self._offer_indexes: dict[Variants, OfferIndex] = {}
+        self._pools: PoolIndex | None = None
         self._saved: dict[str, _Saved | None] | None = None  # Only within `temporarily`.
 
     @classmethod
@@ -102,7 +102,7 @@ class Cluster:
             return
         daemons_changed = setup.daemon_sets != self.setup.daemon_sets
         self.setup = setup
-        self._offer_indexes.clear()
+        self._pools = None
         if daemons_changed:
             for state in self.nodes.values():
                 self._expect_daemons(state)
@@ -208,12 +208,14 @@ class Cluster:
         assert state is not None
         return state
 
-    def offer_index(self, variants: Variants) -> OfferIndex:
-        if variants not in self._offer_indexes:
-            if len(self._offer_indexes) >= _INDEXES_KEPT:
-                del self._offer_indexes[next(iter(self._offer_indexes))]
-            self._offer_indexes[variants] = OfferIndex(self.setup, variants)
-        return self._offer_indexes[variants]
+    @property
+    def pools(self) -> PoolIndex:
+        if self._pools is None:
+            self._pools = PoolIndex(self.setup)
+        return self._pools
+
+    def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
+        return self._taints.tolerated(tolerations, soft=soft)
 
     def values(self, key: str) -> Mapping[str, BitSet]:
         """Returns the nodes that have each value of a label."""
@@ -247,7 +249,7 @@ class Cluster:
     def _reindex(self, state: NodeState, *, adding: bool) -> None:
         """Enters a node in every index, or takes it out of them."""
         bit, node = 1 << state.row, state.node
-        self.present ^= bit
+        self.every = self.present = self.present ^ bit
         self.closed ^= bit if node.closed else 0
         self.cordoned ^= bit if node.cordoned else 0
         self.starting ^= 0 if node.initialized else bit
@@ -258,8 +260,7 @@ class Cluster:
             and not self.unlaunched.pop(node.name, None)
         ):
             self.unlaunched[node.name] = node
-        if bits := self.by_taints.pop(node.taints, 0) ^ bit:
-            self.by_taints[node.taints] = bits
+        self._taints.flip(node.taints, bit)
         for key, value in state.labels.items():
             self._having[key] = self._having.get(key, 0) ^ bit
             if bits := self._by_label[key].pop(value, 0) ^ bit:

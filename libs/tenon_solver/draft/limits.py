@@ -15,7 +15,6 @@ from tenon_solver.bits import EVERYTHING, BitSet, Floats, Ints, ThresholdIndex, 
 from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.cluster.pool_limits import headroom
 from tenon_solver.offers.needs import LARGEST_AMOUNT
-from tenon_solver.offers.table import launching_pools
 
 _MICRODOLLARS = 1_000_000
 
@@ -42,9 +41,7 @@ class Limits:
     def __init__(self, candidates: Candidates, price_budget: float | None, most_nodes: int) -> None:
         found = [*_reservations(candidates), *_price_cap(candidates, price_budget)]
         found += [
-            each
-            for pool in launching_pools(candidates.cluster.setup)
-            for each in _pool_limits(candidates, pool)
+            each for pool in candidates.offer_index.pools for each in _pool_limits(candidates, pool)
         ]
         self.active = [each for each in found if each.uses.top * most_nodes > each.room]
         columns = [each.uses.amounts for each in self.active]

@@ -192,9 +192,12 @@ class PlanDraft:
             for node in nodes:
                 self._add_load(node, pods, -1)
 
-    def replayed(self) -> "PlanDraft":
-        """Returns a draft in which the same bindings are checked again on the final nodes."""
-        draft = PlanDraft(self.demand, self.selector)
+    def replayed(self, selector: OfferSelector | None = None) -> "PlanDraft":
+        """Returns a draft in which the same bindings are checked again on the final nodes.
+
+        It has this draft's limits, or those of `selector`.
+        """
+        draft = PlanDraft(self.demand, selector or self.selector)
         copies = {
             n: draft.new_node(n.candidate, n.mask) if n.is_new else draft.node_at(n.candidate)
             for n in self.nodes

@@ -14,7 +14,7 @@ from tenon_model.quantity import CPU, MEMORY, ONE, PODS
 from tenon_solver.bits import BitSet
 from tenon_solver.cluster.candidates import Candidates, Size
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.offers.custom_labels import variants_for
+from tenon_solver.draft.parts import pools_to_list
 from tenon_solver.offers.needs import LARGEST_AMOUNT, needs
 from tenon_solver.rules.counts import CountedPods, DomainCounts
 from tenon_solver.rules.inter_pod_rule import REQUIRED, InterPodRule
@@ -59,6 +59,8 @@ class Demand:
     """The pending pods of one solve, in classes, with their rules. No attempt changes it.
 
     `min_weights` gives, for some specs, the weight below which their preferences are ignored.
+    `share` is these pods' share of the batch, if that was split into parts. It scales the work of
+    the search, and while it is below 1 no rule about the whole plan can be judged here.
     """
 
     def __init__(
@@ -67,12 +69,13 @@ class Demand:
         groups: Sequence[PodGroup],
         options: SolveOptions,
         min_weights: Mapping[PodRules, int] = {},
+        share: float = 1.0,
     ) -> None:
         groups = sorted((each for each in groups if each.pods), key=lambda group: group.pods[0])
         specs = dict.fromkeys(each.shape.rules for each in groups)
         repelling = {term.key for term in cluster.pod_index.anti_affinity}
-        offer_index = cluster.offer_index(variants_for(cluster.setup, specs, repelling))
-        self.options = options
+        offer_index = cluster.pools.offer_index(pools_to_list(cluster, specs), specs, repelling)
+        self.options, self.share = options, share
         self.candidates = Candidates(cluster, offer_index, _resources(groups))
         self.node_rules = NodeRules(self.candidates)
         self.profiles: list[Profile] = []

@@ -4,16 +4,15 @@ The catalog has no such labels, so each useful combination of values becomes a v
 with offers of its own. Which combinations are useful depends on the pending pods.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice, product
 from math import prod
 
 from tenon_model import labels
 from tenon_model.catalog import Catalog
-from tenon_model.pod import PodRules
+from tenon_model.pod import DaemonSet, PodRules
 from tenon_model.pool import NodePool
 from tenon_model.requirement import Requirement, combine
-from tenon_model.snapshot import Setup
 
 Variant = tuple[tuple[str, str], ...]
 """A value for each of a pool's custom labels."""
@@ -27,18 +26,21 @@ _GIVEN = labels.WELL_KNOWN | {labels.HOSTNAME, labels.NODE_CLASS}
 _GIVEN |= {labels.REGISTERED, labels.INITIALIZED}
 
 
-def variants_for(setup: Setup, waiting: Collection[PodRules], keys: Collection[str]) -> Variants:
+def variants_for(
+    custom: Mapping[str, list[Requirement]],
+    daemon_sets: Collection[DaemonSet],
+    waiting: Collection[PodRules],
+    keys: Collection[str],
+) -> Variants:
     """Returns the variants that are useful to the pending pods, whose rules are `waiting`.
 
-    `keys` are the topology keys of the running pods' anti-affinity terms.
+    `custom` has each pool's `custom_requirements`. `keys` are the topology keys of the running
+    pods' anti-affinity terms.
     """
     found = []
-    for pool in setup.pools:
-        catalog = setup.catalogs.get(pool.node_class)
-        if catalog and (custom := custom_requirements(pool, catalog)):
-            daemons = [each.shape.rules for each in setup.daemon_sets]
-            selected = {r.key for r in custom if any(mentions(each, r.key) for each in daemons)}
-            found.append((pool.name, _variants(custom, waiting, selected.union(keys))))
+    for pool, asked in custom.items():
+        selected = {r.key for r in asked for x in daemon_sets if mentions(x.shape.rules, r.key)}
+        found.append((pool, _variants(asked, waiting, selected.union(keys))))
     return tuple(found)
 
 

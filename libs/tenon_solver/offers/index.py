@@ -1,6 +1,6 @@
 """Selects offers by their labels, taints and room."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property, reduce
 from operator import and_, or_
 
@@ -9,16 +9,16 @@ import numpy as np
 from tenon_model import labels
 from tenon_model.catalog import InstanceType
 from tenon_model.launch import Exclusion
+from tenon_model.pod import DaemonSet
 from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, ONE, Resources, add_to
-from tenon_model.requirement import Requirement
-from tenon_model.snapshot import Setup
-from tenon_model.taint import Toleration, untolerated
+from tenon_model.requirement import Requirement, equalities
+from tenon_model.taint import Toleration
 from tenon_solver.bits import BitSet, Ints, ThresholdIndex, from_flags, to_flags
 from tenon_solver.label_index import LabelIndex
-from tenon_solver.offers.custom_labels import Variants
 from tenon_solver.offers.needs import LARGEST_AMOUNT, needs, supply
-from tenon_solver.offers.table import build_offers
+from tenon_solver.offers.table import Offers
+from tenon_solver.taint_index import TaintIndex
 
 _ACCELERATORS = frozenset(
     {"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi"}
@@ -27,33 +27,34 @@ _ACCELERATORS = frozenset(
 _ANSWERS_KEPT = 4096
 SPOT_NODES_TO_DIVERSIFY = 20
 
+Market = tuple[str, str]
+"""An instance type and a zone."""
+
 
 class OfferIndex(LabelIndex):
-    """All the offers, numbered in order of price, with cached sets of them.
+    """The offers of some pools, numbered in order of price, with cached sets of them."""
 
-    Building one is slow, so a `Cluster` keeps it for as long as its pools and catalogs stay the
-    same.
-    """
-
-    def __init__(self, setup: Setup, variants: Variants) -> None:
-        self.offers = offers = build_offers(setup, variants)
+    def __init__(self, offers: Offers, daemon_sets: Iterable[DaemonSet]) -> None:
+        self.offers = offers
         self.size = len(offers)
         self.every = (1 << self.size) - 1
         self.prices: list[float] = offers.price.tolist()
         self.by_pool_variant = [
             from_flags(offers.pool_variant == index) for index in range(len(offers.pool_variants))
         ]
+        self.pools = list({pool.name: pool for pool, _ in offers.pool_variants}.values())
         self.by_pool: dict[str, BitSet] = {}
         self.tiers: dict[int, BitSet] = {}  # The offers of each pool weight, highest first.
         for (pool, _), bits in zip(offers.pool_variants, self.by_pool_variant, strict=True):
             self.by_pool[pool.name] = self.by_pool.get(pool.name, 0) | bits
             self.tiers[pool.weight] = self.tiers.get(pool.weight, 0) | bits
+        self._taints = TaintIndex((x.taints, self.by_pool[x.name]) for x in self.pools)
         self._where: dict[Requirement, BitSet] = {}
         self._values: dict[str, dict[str, BitSet]] = {}
         self._twins: dict[int, BitSet] = {}
-        self._markets: dict[int, BitSet] = {}
+        self._markets: dict[Market, BitSet] = {}
         self._room: dict[str, ThresholdIndex] = {}
-        self.daemons = [(each.shape, self.running(each.shape)) for each in setup.daemon_sets]
+        self.daemons = [(each.shape, self.running(each.shape)) for each in daemon_sets]
         self.reserved = self.values(labels.CAPACITY_TYPE).get(labels.RESERVED, 0)
         self.spot = self.values(labels.CAPACITY_TYPE).get(labels.SPOT, 0)
 
@@ -100,20 +101,11 @@ class OfferIndex(LabelIndex):
     def values(self, key: str) -> dict[str, BitSet]:
         """Returns the offers that have each value of a label."""
         if key not in self._values:
-            codes, values = self.offers.column(key)
-            used = np.flatnonzero(np.bincount(codes)).tolist()
-            found = {values[code]: from_flags(codes == code) for code in used}
-            self._values[key] = {value: bits for value, bits in found.items() if value is not None}
+            self._values[key] = self.offers.by_value(key)
         return self._values[key]
 
     def tolerated(self, tolerations: tuple[Toleration, ...], *, soft: bool = False) -> BitSet:
-        return sum(
-            bits
-            for pool_variant, bits in zip(
-                self.offers.pool_variants, self.by_pool_variant, strict=True
-            )
-            if not untolerated(pool_variant.pool.taints, tolerations, soft=soft)
-        )
+        return self._taints.tolerated(tolerations, soft=soft)
 
     def excluded(self, exclusions: Collection[Exclusion]) -> BitSet:
         """Returns the offers that any of the exclusions covers."""
@@ -136,11 +128,19 @@ class OfferIndex(LabelIndex):
             )
         return self._twins[offer]
 
+    def market_of(self, offer: int) -> Market:
+        return self.instance_type_of(offer).name, self.value_at(labels.ZONE, offer) or ""
+
+    def in_market(self, market: Market) -> BitSet:
+        """Returns the offers of an instance type in a zone, from any pool."""
+        if market not in self._markets:
+            keys = (labels.INSTANCE_TYPE, labels.ZONE)
+            asked = equalities(dict(zip(keys, market, strict=True)))
+            self._markets[market] = from_flags(self.offers.meeting(*asked))
+        return self._markets[market]
+
     def same_market(self, offer: int) -> BitSet:
-        """Returns the offers of this one's instance type in its zone, from any pool."""
-        if offer not in self._markets:
-            self._markets[offer] = self.alike(offer, labels.INSTANCE_TYPE, labels.ZONE)
-        return self._markets[offer]
+        return self.in_market(self.market_of(offer))
 
     def alike(self, offer: int, *keys: str) -> BitSet:
         """Returns the offers that have the same values as this one for some labels."""

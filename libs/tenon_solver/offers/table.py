@@ -4,7 +4,7 @@ A row is an offer. It combines a pool variant, an instance type and a purchase o
 zone, a capacity type, a reservation and an operating system.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -16,13 +16,12 @@ from tenon_model.catalog import Catalog, InstanceType
 from tenon_model.labels import Labels
 from tenon_model.overlays import by_precedence, overlaid_price, overlaid_resources
 from tenon_model.pool import NodeOverlay, NodePool
-from tenon_model.requirement import Requirement, equalities
-from tenon_model.snapshot import Setup
-from tenon_solver.bits import Bools, Floats, Ints
-from tenon_solver.offers.custom_labels import Variants
+from tenon_model.requirement import Requirement
+from tenon_solver.bits import BitSet, Bools, Floats, Ints, from_flags
 
 JOINING_LABELS = {labels.REGISTERED: "true", labels.INITIALIZED: "true"}
 _UNNAMED = {labels.HOSTNAME: "", labels.NODE_NAME: ""}  # A name that no selector can list.
+IMPLIED_LABELS = JOINING_LABELS | _UNNAMED
 
 
 class PoolVariant(NamedTuple):
@@ -99,7 +98,7 @@ class Offers:
                 return np.array(coded, np.int64)[rows]
 
             is_name = key == labels.INSTANCE_TYPE
-            implied = (JOINING_LABELS | _UNNAMED).get(key)
+            implied = IMPLIED_LABELS.get(key)
             purchase_option = encode(
                 [each.get(key) for each in self.purchase_options], self.purchase_option
             )
@@ -118,6 +117,12 @@ class Offers:
             self._columns[key] = Column(merged, list(codes))
         return self._columns[key]
 
+    def by_value(self, key: str) -> dict[str, BitSet]:
+        """Returns the offers that have each value of a label."""
+        codes, values = self.column(key)
+        found = {values[x]: from_flags(codes == x) for x in np.flatnonzero(np.bincount(codes))}
+        return {value: bits for value, bits in found.items() if value is not None}
+
     def meeting(self, *requirements: Requirement) -> Bools:
         """Returns, for each offer, whether its labels meet all the requirements."""
         met = np.ones(len(self), bool)
@@ -127,42 +132,35 @@ class Offers:
         return met
 
 
-def launching_pools(setup: Setup) -> list[NodePool]:
-    """Returns the pools that launch nodes for pending pods, highest weight first."""
-    pools = (each for each in setup.pools if each.replicas is None and not each.deleting)
-    return sorted(pools, key=lambda pool: (-pool.weight, pool.name))
-
-
-def build_offers(setup: Setup, variants: Variants) -> Offers:
-    none = np.zeros(0, np.int64)
-    table = Offers([], [], [], {}, {}, none, none, none, np.zeros(0))
-    listings: dict[int, Offers] = {}
-    blocks = [table]
-    for pool in launching_pools(setup):
-        if (catalog := setup.catalogs.get(pool.node_class)) is None:
-            continue
-        if id(catalog) not in listings:
-            listings[id(catalog)] = _listing(catalog, table)
-        for variant in dict(variants).get(pool.name, [()]):
-            own = {labels.POOL: pool.name, labels.NODE_CLASS: pool.node_class}
-            listing = listings[id(catalog)]
-            block = replace(
-                listing, pool_variant=listing.pool_variant + len(table.pool_variants), _columns={}
-            )
-            table.pool_variants.append(PoolVariant(pool, pool.labels | dict(variant) | own))
-            met = block.meeting(*pool.requirements, *equalities(pool.labels))
-            blocks.append(block.take(np.flatnonzero(met)))
-    for name in ("pool_variant", "instance_type", "purchase_option", "price"):
-        setattr(table, name, np.concatenate([getattr(block, name) for block in blocks]))
-    _apply_overlays(table, by_precedence(setup.overlays))
+def build_offers(
+    blocks: Iterable[tuple[PoolVariant, Offers]], overlays: Iterable[NodeOverlay]
+) -> Offers:
+    """Returns one table of the rows that each pool variant has of its catalog's listing."""
+    table = _empty()
+    starts: dict[int, tuple[int, int]] = {}  # By catalog: its first type and purchase option.
+    columns = [(table.pool_variant, table.instance_type, table.purchase_option, table.price)]
+    for variant, rows in blocks:
+        if id(rows.instance_types) not in starts:
+            starts[id(rows.instance_types)] = _add_catalog(table, rows)
+        types, options = starts[id(rows.instance_types)]
+        number = np.full(len(rows), len(table.pool_variants))
+        columns.append(
+            (number, rows.instance_type + types, rows.purchase_option + options, rows.price)
+        )
+        table.pool_variants.append(variant)
+    table.pool_variant, table.instance_type, table.purchase_option, table.price = map(
+        np.concatenate, zip(*columns, strict=True)
+    )
+    _apply_overlays(table, by_precedence(overlays))
     return table.take(_cheapest_first(table))
 
 
-def _listing(catalog: Catalog, table: Offers) -> Offers:
-    """Returns a row for each offering of a catalog, and adds what the rows refer to to `table`."""
+def list_catalog(catalog: Catalog) -> Offers:
+    """Returns a row for each offering of a catalog, for a pool variant that is yet to be named."""
+    table = _empty()
     purchase_options: dict[tuple[str, str, str | None, str], int] = {}
     instance_type_of, option_of, prices = [], [], []
-    for index, instance_type in enumerate(catalog.instance_types, len(table.instance_types)):
+    for index, instance_type in enumerate(catalog.instance_types):
         for system in instance_type.operating_systems:
             for each in instance_type.offerings:
                 reservation = each.reservation_id
@@ -180,15 +178,29 @@ def _listing(catalog: Catalog, table: Offers) -> Offers:
                 instance_type_of.append(index)
                 option_of.append(purchase_options[key])
                 prices.append(each.price)
-    table.instance_types.extend(catalog.instance_types)
-    instance_types, sold = np.array(instance_type_of, np.int64), np.array(option_of, np.int64)
     return replace(
         table,
-        pool_variant=instance_types * 0,
-        instance_type=instance_types,
-        purchase_option=sold,
+        instance_types=list(catalog.instance_types),
+        pool_variant=np.zeros(len(prices), np.int64),
+        instance_type=np.array(instance_type_of, np.int64),
+        purchase_option=np.array(option_of, np.int64),
         price=np.array(prices, float),
     )
+
+
+def _empty() -> Offers:
+    none = np.zeros(0, np.int64)
+    return Offers([], [], [], {}, {}, none, none, none, np.zeros(0))
+
+
+def _add_catalog(table: Offers, rows: Offers) -> tuple[int, int]:
+    """Adds what the rows refer to to `table`. Returns where their types and options start there."""
+    types, options = len(table.instance_types), len(table.purchase_options)
+    table.instance_types += rows.instance_types
+    table.purchase_options += rows.purchase_options
+    table.reservation_counts |= rows.reservation_counts
+    table.reservation_of |= {options + each: name for each, name in rows.reservation_of.items()}
+    return types, options
 
 
 def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:

@@ -15,9 +15,10 @@ from tenon_model.pool import NodePool
 from tenon_model.quantity import Resources, add_to
 from tenon_model.requirement import Expression, Requirement
 from tenon_solver.cluster.candidates import Size
+from tenon_solver.cluster.state import Cluster
 from tenon_solver.draft.fallbacks import FallbackSet
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
-from tenon_solver.offers.custom_labels import custom_requirements, mentions
+from tenon_solver.offers.custom_labels import mentions
 from tenon_solver.offers.needs import VOLUMES_PREFIX
 from tenon_solver.offers.table import JOINING_LABELS
 
@@ -35,8 +36,29 @@ class _Template(NamedTuple):
     overhead: Resources
 
 
-def write_claims(draft: PlanDraft) -> dict[DraftNode, NodeClaim]:
-    writer = _Writer(draft)
+class ClaimNames:
+    """Gives out unused names. It steps through all five-letter endings from a seeded start."""
+
+    def __init__(self, cluster: Cluster, seed: str) -> None:
+        self._cluster = cluster
+        self._serial = int.from_bytes(blake2b(seed.encode(), digest_size=4).digest())
+
+    def next_for(self, pool: str) -> str:
+        while True:
+            self._serial += _NAME_STRIDE
+            rest, last = divmod(self._serial, len(_NAME_LETTERS))
+            first, middle = divmod(rest, len(_NAME_PAIRS))
+            ending = (
+                f"{_NAME_PAIRS[first % len(_NAME_PAIRS)]}{_NAME_PAIRS[middle]}{_NAME_LETTERS[last]}"
+            )
+            name = f"{pool[:_LONGEST_PREFIX].rstrip('.-')}-{ending}"
+            if name not in self._cluster.nodes and name not in self._cluster.past_names:
+                return name
+
+
+def write_claims(draft: PlanDraft, names: ClaimNames | None = None) -> dict[DraftNode, NodeClaim]:
+    """Returns each new node's claim. The drafts of one plan must share their `names`."""
+    writer = _Writer(draft, names or ClaimNames(draft.cluster, draft.options.name_seed))
     return {node: writer.claim(node, fallback_set) for node, fallback_set in _fallback_sets(draft)}
 
 
@@ -69,15 +91,11 @@ def _fallback_sets(draft: PlanDraft) -> Iterator[tuple[DraftNode, FallbackSet]]:
 class _Writer:
     """Names and fills in the claims of one draft."""
 
-    def __init__(self, draft: PlanDraft) -> None:
+    def __init__(self, draft: PlanDraft, names: ClaimNames) -> None:
         self._draft, self._offer_index = draft, draft.offer_index
-        self._options = draft.options
+        self._names = names
         self._templates: dict[tuple[int, int], _Template] = {}
         self._requested: dict[tuple[int, Size], Resources] = {}
-        self._custom_keys: dict[str, list[str]] = {}
-        self._serial = int.from_bytes(
-            blake2b(self._options.name_seed.encode(), digest_size=4).digest()
-        )
         specs = {each.spec for each in draft.demand.profiles if each.spec.node_choices}
         specs.update(shape.rules for shape, _ in self._offer_index.daemons)
         self._joining = {
@@ -97,23 +115,10 @@ class _Writer:
                 for name, amount in total.items()
                 if amount and not name.startswith(VOLUMES_PREFIX)
             }
-        name, requested = self._name(claim.node_pool), self._requested[node.candidate, node.load]
+        name = self._names.next_for(claim.node_pool)
+        requested = self._requested[node.candidate, node.load]
         named = claim.labels | {labels.HOSTNAME: name}
         return msgspec.structs.replace(claim, name=name, labels=named, requested=requested)
-
-    def _name(self, pool: str) -> str:
-        """Returns an unused name. It steps through all five-letter endings from a seeded start."""
-        cluster = self._draft.cluster
-        while True:
-            self._serial += _NAME_STRIDE
-            rest, last = divmod(self._serial, len(_NAME_LETTERS))
-            first, middle = divmod(rest, len(_NAME_PAIRS))
-            ending = (
-                f"{_NAME_PAIRS[first % len(_NAME_PAIRS)]}{_NAME_PAIRS[middle]}{_NAME_LETTERS[last]}"
-            )
-            name = f"{pool[:_LONGEST_PREFIX].rstrip('.-')}-{ending}"
-            if name not in cluster.nodes and name not in cluster.past_names:
-                return name
 
     def _template(self, offer: int, fallback_set: FallbackSet) -> _Template:
         offer_index = self._offer_index
@@ -162,10 +167,8 @@ class _Writer:
             key: fallbacks.values(fallback_set.offers, key) for key in _FROM_THE_FALLBACKS[1:]
         }
         chosen[labels.INSTANCE_TYPE] = list(fallback_set.types)
-        if pool.name not in self._custom_keys:
-            catalog = self._draft.cluster.setup.catalogs[pool.node_class]
-            self._custom_keys[pool.name] = [each.key for each in custom_requirements(pool, catalog)]
-        for key in self._custom_keys[pool.name]:
+        pools = self._draft.cluster.pools
+        for key in (each.key for each in pools.pools[pools.number_of[pool.name]].custom):
             asked[key] = Requirement.of(key, "DoesNotExist")
             if key in node_labels:
                 asked[key] = Requirement.of(key, "In", [node_labels[key]])

@@ -12,7 +12,6 @@ from tenon_solver.cluster.state import Cluster
 from tenon_solver.draft.limits import Limit
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
-from tenon_solver.offers.table import launching_pools
 from tenon_solver.rules.counts import NEW_NODE, DomainCounts
 from tenon_solver.rules.inter_pod_rule import InterPodRule
 from tenon_solver.rules.node_rule import Filter
@@ -136,7 +135,7 @@ def _too_few_values(draft: PlanDraft, limit: Filter | None, refused: BitSet) -> 
 
 
 def _nothing_on_offer(cluster: Cluster) -> Obstacle:
-    if pools := launching_pools(cluster.setup):
+    if pools := cluster.pools.launching:
         message = f"NodePool {pools[0].name}: {why_empty(cluster, pools[0])}"
         return Obstacle("NoInstanceTypeFits", message)
     return Obstacle("NoNodePool", "no NodePool can launch a node")

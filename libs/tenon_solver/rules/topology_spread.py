@@ -1,13 +1,13 @@
 """Topology spread: no domain may get too many more of the selected pods than the emptiest has."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tenon_model.pod import PodRules, PodSet, Spread
-from tenon_model.requirement import Requirement
 from tenon_solver.bits import BitSet
 from tenon_solver.cluster.candidates import Candidates, TopologyDomains
 from tenon_solver.rules.counts import NEW_NODE, DomainCounts, SelectedPods
 from tenon_solver.rules.inter_pod_rule import REQUIRED, InterPodRule, RuleCompiler
+from tenon_solver.spread_scope import SpreadScope
 
 
 class TopologySpread(InterPodRule):
@@ -65,18 +65,21 @@ class TopologySpreadCompiler(RuleCompiler):
 
     def __init__(self, candidates: Candidates, selected: SelectedPods) -> None:
         super().__init__(candidates, selected)
-        self._topologies: dict[Hashable, TopologyDomains] = {}
+        self._topologies: dict[SpreadScope, TopologyDomains] = {}
 
     def own_rules(self, spec: PodRules) -> Iterator[InterPodRule]:
         for spread in spec.spreads:
-            # A required spread sees only the nodes that have the keys of all the pod's others.
-            keys = tuple(each.key for each in spec.spreads)
-            yield self._rule(spread, REQUIRED, self._topology(spread, spec, keys))
+            yield self._rule(spread, REQUIRED, SpreadScope.of(spread, spec, required=True))
         for each in spec.preferences:
-            if each.spread:
-                yield self._rule(each.spread, each.weight, self._topology(each.spread, spec, ()))
+            if soft := each.spread:
+                yield self._rule(soft, each.weight, SpreadScope.of(soft, spec, required=False))
 
-    def _rule(self, spread: Spread, weight: int, topology: TopologyDomains) -> TopologySpread:
+    def _rule(self, spread: Spread, weight: int, scope: SpreadScope) -> TopologySpread:
+        if scope not in self._topologies:
+            self._topologies[scope] = self.candidates.topology(
+                scope.key, scope.within(self.candidates)
+            )
+        topology = self._topologies[scope]
         # Unlike affinity, kube-scheduler's spread counts nothing under an empty selector.
         pods = spread.pods if spread.pods.selector else PodSet(None)
         counted = self.selected.counted((pods,), topology, terminating=False)
@@ -88,17 +91,3 @@ class TopologySpreadCompiler(RuleCompiler):
         if len(domains) < spread.min_domains:
             domains = []
         return TopologySpread(spread.max_skew, domains, counted=counted, weight=weight)
-
-    def _topology(self, spread: Spread, spec: PodRules, keys: tuple[str, ...]) -> TopologyDomains:
-        """Returns the domains of the nodes that have `keys` and pass the spread's node policies."""
-        choices = spec.node_choices if spread.honors_node_affinity else ()
-        tolerations = spec.tolerations if spread.honors_taints else None
-        identity = spread.key, keys, choices, tolerations
-        if identity not in self._topologies:
-            candidates = self.candidates
-            scope = candidates.choosing(choices)
-            scope &= candidates.meeting(Requirement.of(key, "Exists") for key in keys)
-            if tolerations is not None:
-                scope &= candidates.tolerated(tolerations)
-            self._topologies[identity] = candidates.topology(spread.key, scope)
-        return self._topologies[identity]

@@ -10,10 +10,11 @@ from tenon_model.pod import PodGroup, PodRules
 from tenon_model.quantity import CPU
 from tenon_solver.bits import from_flags
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.draft.first_choices import choose_offers, spread_spot
+from tenon_solver.draft.first_choices import choose_offers
 from tenon_solver.draft.offer_selector import OfferSelector
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
+from tenon_solver.draft.spot_share import spread_spot
 from tenon_solver.rules.inter_pod_rule import REQUIRED
 from tenon_solver.search.backtrack import backtrack, placed_by_priority, totals_by_priority
 from tenon_solver.search.fast_path import fill_by_packing
@@ -29,11 +30,18 @@ _PODS_TRIED_EVERY_WAY = 500
 
 def best_attempt(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) -> PlanDraft:
     """Returns the draft that places the most pods by priority, and the earliest among equals."""
-    demand = Demand(cluster, pending, options)
+    return diversified([best_for_part(cluster, pending, options)])[0]
+
+
+def best_for_part(
+    cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions, share: float = 1.0
+) -> PlanDraft:
+    """Like `best_attempt`, for this share of a batch. The spot share is left to `diversified`."""
+    demand = Demand(cluster, pending, options, share=share)
     selector = OfferSelector(demand.candidates, options, demand.pods)
     best = _attempt(demand, selector, maximize_pods=False)
     if not (placeable := _placeable(best)):
-        return _diversified(best)
+        return best
     most = totals_by_priority(demand, {each: len(each.pods) for each in placeable})
     if placed_by_priority(best) < most:
         best = max(best, _attempt(demand, selector, maximize_pods=True), key=placed_by_priority)
@@ -46,7 +54,7 @@ def best_attempt(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOp
         if backtrack(draft, placeable, placed_by_priority(best), steps):
             best = max(best, _finished(draft, maximize_pods=True), key=placed_by_priority)
     # The winner may be an attempt for cost, which has not yet spent money to fit more pods in.
-    return _diversified(_finished(best, maximize_pods=True))
+    return _finished(best, maximize_pods=True)
 
 
 def first_attempt(
@@ -55,7 +63,7 @@ def first_attempt(
     """Makes only the attempt for cost, for a caller that has no use for a dearer plan."""
     demand = Demand(cluster, pending, options)
     selector = OfferSelector(demand.candidates, options, demand.pods, spot=spot)
-    return _diversified(_attempt(demand, selector, maximize_pods=False))
+    return diversified([_attempt(demand, selector, maximize_pods=False)])[0]
 
 
 def _attempt(
@@ -133,7 +141,7 @@ def _with_fewer_preferences(
         return best
 
     def keeping(min_weights: dict[PodRules, int]) -> PlanDraft:
-        fewer = Demand(best.cluster, pending, best.options, min_weights)
+        fewer = Demand(best.cluster, pending, best.options, min_weights, demand.share)
         ways = (False, True) if is_small else (True,)
         attempts = (_attempt(fewer, best.selector, maximize_pods=way) for way in ways)
         return max(attempts, key=placed_by_priority)
@@ -149,15 +157,19 @@ def _with_fewer_preferences(
     return relaxed
 
 
-def _diversified(draft: PlanDraft) -> PlanDraft:
-    """Spreads spot nodes over markets, and tries smaller nodes if large ones prevent that."""
-    if not (share := spread_spot(draft)):
-        return draft
+def diversified(drafts: list[PlanDraft]) -> list[PlanDraft]:
+    """Spreads a plan's spot nodes over markets, and tries smaller ones if large ones prevent it."""
+    if not (share := spread_spot(drafts)):
+        return drafts
+    smaller = [_with_smaller_spot(each, share // 2) for each in drafts]
+    return smaller if smaller != drafts and not spread_spot(smaller) else drafts
+
+
+def _with_smaller_spot(draft: PlanDraft, most_cpus: int) -> PlanDraft:
+    """Plans again without larger spot nodes, if the draft has any and no pod loses its place."""
     index = draft.offer_index
-    oversized = index.spot & from_flags(index.capacity(CPU) > share // 2)
+    oversized = index.spot & from_flags(index.capacity(CPU) > most_cpus)
     if not any(oversized >> node.candidate & 1 for node in draft.opened):
         return draft
     smaller = _attempt(draft.demand, draft.selector.without(oversized), maximize_pods=False)
-    if placed_by_priority(smaller) >= placed_by_priority(draft) and not spread_spot(smaller):
-        return smaller
-    return draft
+    return max(smaller, draft, key=placed_by_priority)

@@ -43,6 +43,7 @@ class TierPurchase:
     ) -> None:
         self._candidates, self._offer_index = draft.candidates, draft.offer_index
         self._selector, self._limits, self._options = draft.selector, draft.limits, draft.options
+        self._share = draft.demand.share
         self._caps, self._items, self._maximize_pods = caps, items, maximize_pods
         self._offers = offers & self._offer_index.fitting_daemons & self._needed(items, offers)
 
@@ -55,7 +56,7 @@ class TierPurchase:
         total = sum(item.count for item in self._items)
         for items in self._independent():
             if count := sum(item.count for item in items):
-                work = work_for(self._options.effort, count / max(total, 1))
+                work = work_for(self._options.effort, self._share * count / max(total, 1))
                 problem, offers, bins = self._packed(items, left, later_offers, work)
                 _follow_swaps(problem, items, bins)
                 for each in bins:
