@@ -14,8 +14,8 @@ from tenon_state.offerings import Offerings
 class Blame:
     """Turns EC2's errors into exclusions.
 
-    A shortage holds for every node class. A subnet, an image or a type that does not suit a class's
-    settings is excluded for that class alone.
+    A shortage holds for every node class, unless it is within a placement group. A subnet, an image
+    or a type that does not suit a class's settings is excluded for that class alone.
     """
 
     def __init__(self, offerings: Offerings, addresses: SubnetAddresses) -> None:
@@ -25,6 +25,8 @@ class Blame:
     def exclusions(self, request: LaunchRequest, errors: Iterable[FleetError]) -> list[Exclusion]:
         found: list[Exclusion] = []
         subnets, images = set[str](), set[str]()
+        offered = self._offerings.offered.get(request.node_class)
+        is_grouped = bool(offered and offered.status and offered.status.placement_group)
         for error in (each for each in errors if each.is_narrow):
             if error.reason in (fleet_errors.NO_ADDRESSES, fleet_errors.BAD_SUBNET):
                 subnets |= _named(error, {request.prepared.subnets[m[1]] for m in error.markets})
@@ -32,7 +34,7 @@ class Blame:
                 templates = (template_for(request, m, error.reservation_id) for m in error.markets)
                 images |= _named(error, {each.image for each in templates})
             else:
-                found += _offerings_of(request, error)
+                found += _offerings_of(request, error, is_grouped=is_grouped)
         return [*found, *self._zones_of(request, subnets), *self._types_of(request, images)]
 
     def _zones_of(self, request: LaunchRequest, subnets: Collection[str]) -> Iterator[Exclusion]:
@@ -54,10 +56,14 @@ class Blame:
                     yield Exclusion(kind.name, node_class=request.node_class)
 
 
-def _offerings_of(request: LaunchRequest, error: FleetError) -> list[Exclusion]:
+def _offerings_of(
+    request: LaunchRequest, error: FleetError, *, is_grouped: bool
+) -> list[Exclusion]:
     if error.reservation_id:
         return [Exclusion(reservation_id=error.reservation_id)]
-    if error.reason == fleet_errors.BAD_TYPE:
+    # A placement group may lack room where its zone does not.
+    is_group_full = is_grouped and error.reason == fleet_errors.NO_CAPACITY
+    if is_group_full or error.reason == fleet_errors.BAD_TYPE:
         names = _named(error, {each[0] for each in error.markets})
         return [Exclusion(*each, request.node_class) for each in error.markets if each[0] in names]
     # These hold whatever the type, so a plan that tried dearer spot types would fail too.

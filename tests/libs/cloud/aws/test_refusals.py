@@ -6,6 +6,7 @@ import pytest
 
 from tenon_cloud.protocol import LaunchRefused, TokenSpent
 from tenon_model.launch import Choice, Exclusion
+from tests.libs.cloud.aws.test_class_settings import placement_group
 from tests.support.aws.account import AL2023
 from tests.support.aws.launches import LARGE, SMALL, SPOT, A, B, fleet_of, launch, request
 from tests.support.harness import eventually
@@ -85,6 +86,13 @@ async def test_a_missing_subnet_or_an_unsuitable_type_is_put_aside_for_its_class
         gaps.shortages.append(("InvalidParameterValue", {"InstanceType": "m5.xlarge"}))
         offering = Exclusion("m5.xlarge", A, "on-demand", "default")
         assert await refusal_of(fleet, LARGE) == ("InstanceTypeRefused", {offering}, True)
+
+
+async def test_a_shortage_in_a_placement_group_spares_other_classes(cloud, account):
+    account.gaps.shortages.append(("InsufficientInstanceCapacity", {}))
+    async with fleet_of(cloud, placement_group(account, "spread")) as fleet:
+        offering = Exclusion("m5.xlarge", A, "on-demand", "default")
+        assert await refusal_of(fleet, LARGE) == ("InsufficientCapacity", {offering}, True)
 
 
 async def test_a_calls_templates_are_created_side_by_side_and_only_when_it_is_made(cloud, account):
