@@ -58,9 +58,7 @@ class Worker(Generic[T]):
         against a recorder, which lets mypy check the call as if it were local. Cancelling a call
         that has started kills the process.
         """
-        call = use(cast(T, _Recorder()))
-        if not isinstance(call, MethodCall):
-            raise TypeError("a call to a worker must return the result of one method, untouched")
+        call = recorded(use)
         async with self._one_at_a_time:
             self._cancel_idle_timer()
             try:
@@ -92,6 +90,14 @@ class MethodCall:
 
     def on(self, target: object) -> object:
         return getattr(target, self.method)(*self.arguments, **self.keywords)
+
+
+def recorded(use: Callable[[T], object]) -> MethodCall:
+    """Returns the one call that `use` makes to its argument."""
+    call = use(cast(T, _Recorder()))
+    if not isinstance(call, MethodCall):
+        raise TypeError("a call to a worker must return the result of one method, untouched")
+    return call
 
 
 class _Recorder:

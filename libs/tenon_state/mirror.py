@@ -31,6 +31,7 @@ class Mirror:
         self._touched = set(view.plans.nodes)
         self._nodes: dict[str, Node] = {}
         self._loads: dict[str, _Load] = {}
+        self._setup: Setup | None = None
         self._setup_from: tuple[int, set[str]] | None = None
         self._restrictions: Restrictions | None = None
 
@@ -44,7 +45,7 @@ class Mirror:
         backing_off = set(view.instances.backing_off(now))
         if self._setup_from != (view.setup_version, backing_off):
             self._setup_from = (view.setup_version, backing_off)
-            changes.setup = _with_pools_stopped(view.setup(), backing_off)
+            self._setup = changes.setup = _with_pools_stopped(view.setup(), backing_off)
             self.pools = {pool.name: pool for pool in changes.setup.pools}
         restrictions = (view.instances.sold_out(now), dict(+view.plans.drawn))
         if restrictions != self._restrictions or changes.setup:
@@ -53,6 +54,15 @@ class Mirror:
         for name in sorted(touched):
             self._compare(name, changes)
         return changes
+
+    def whole(self) -> Changes:
+        """Returns the sum of all changes so far, which fills an empty cluster."""
+        pods = [
+            (name, shape, count, terminating)
+            for name, load in self._loads.items()
+            for (_, terminating), (shape, count) in load.items()
+        ]
+        return Changes(self._setup, self._restrictions, nodes=[*self._nodes.values()], pods=pods)
 
     def _compare(self, name: str, changes: Changes) -> None:
         entry = self._view.plans.nodes.get(name)

@@ -1,26 +1,26 @@
 """Disruption's connection to the solver, which runs in a worker process with a cluster of its own.
 
-The worker starts when a move first needs it, and hears of changes only when it is asked something.
+That copy is made when a move first needs it, and hears of changes only when it is asked something.
 """
 
 from collections.abc import Awaitable, Collection, Mapping, Sequence
-from time import monotonic, time
+from time import monotonic
 
 import structlog
 
 from tenon_disruption.worker_factories import planning_cluster
-from tenon_model.changes import Changes
 from tenon_model.move import Findings, MoveOptions
 from tenon_model.pod import Obstacle
 from tenon_model.pool import NodePool
 from tenon_policy.reasons import Reason
 from tenon_policy.savings import Hurdle
+from tenon_runtime.cluster_worker import ClusterWorker
 from tenon_runtime.replica_metrics import time_search
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
-from tenon_runtime.worker import CallFailed, Worker
+from tenon_runtime.worker import CallFailed
+from tenon_runtime.worker_pool import WorkerPool
 from tenon_state.disruptions import DisruptionRecord
-from tenon_state.mirror import Mirror
 
 _FAILED = Obstacle(
     "SolverFailed", "the solver failed; the disruption service's log has the details"
@@ -31,33 +31,31 @@ _log = structlog.get_logger()
 class MovePlanner:
     """Asks the solver for moves, and keeps its copy of the cluster current."""
 
-    def __init__(self, term: Term[DisruptionRecord], settings: Settings) -> None:
+    def __init__(
+        self, term: Term[DisruptionRecord], workers: WorkerPool, settings: Settings
+    ) -> None:
         self.version = 0  # Rises whenever the worker's cluster changes.
         self.pools: tuple[NodePool, ...] = ()  # As the worker has them.
         self.position = 0  # Of the `plans` log, likewise.
         self._term = term
         self._settings = settings
-        self._mirror = Mirror(term.view)
-        self._worker = Worker(planning_cluster)
+        self._worker = ClusterWorker(workers, term.view, planning_cluster)
         self._searches = 0
         self._seconds = 0.0
-        term.listen(term.view.plans, self._mirror.notice)
-
-    async def close(self) -> None:
-        await self._worker.close()
+        term.listen(term.view.plans, self._worker.mirror.notice)
+        term.at_end(self._worker.close)
 
     def take_seconds(self) -> float:
         """How long searches have taken since this was last asked."""
         seconds, self._seconds = self._seconds, 0.0
         return seconds
 
-    async def update(self) -> None:
-        """Sends the worker what has changed. Call it right after choosing the nodes."""
+    def update(self) -> None:
+        """Makes searches see the view as it is now. Call it right after choosing the nodes."""
         self.position = self._term.view.plans.position
-        if (changes := self._mirror.changes(time())) != Changes():
+        if self._worker.sync():
             self.version += 1
-            self.pools = changes.setup.pools if changes.setup else self.pools
-            await self._worker.call(lambda cluster: cluster.update(changes))
+            self.pools = tuple(self._worker.mirror.pools.values())
 
     async def cheaper(
         self, nodes: Mapping[str, Hurdle], allowed: Mapping[str, int], looked_at: Collection[str]

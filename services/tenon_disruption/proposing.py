@@ -1,7 +1,9 @@
 """Chooses the next move: nodes that must go, then empty ones, those to replace, and the rest."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from time import time
 
 from msgspec.structs import replace
@@ -21,6 +23,7 @@ from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry
 
 _TRIES_WITH_A_PLAN = 3  # After so many, nodes that cannot wait leave their pods to a batch.
+_SECONDS_FOR_A_PLAN = 1.25  # They do the same rather than wait longer for the solver.
 
 
 class Proposer:
@@ -60,7 +63,9 @@ class Proposer:
     async def _at_once(self, cause: Cause, names: list[str]) -> Move:
         entries, plan = self._entries(names), None
         if self._count_a_try(names, cause) <= _TRIES_WITH_A_PLAN and self._view.movable(*names):
-            plan = (await self._places_for(cause.reason, names)).move
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SECONDS_FOR_A_PLAN):
+                    plan = (await self._places_for(cause.reason, names)).move
         return self._move(cause.reason, entries, plan, cause.message)
 
     async def _patiently(self, cause: Cause, names: list[str]) -> Move | None:
@@ -89,7 +94,7 @@ class Proposer:
         return self._tries[names[0], cause.reason]
 
     async def _places_for(self, reason: Reason, names: Sequence[str]) -> Findings:
-        await self._planner.update()
+        self._planner.update()
         return await self._planner.replacing(names, reason)
 
     def empty(self, found: Survey) -> Move | None:
@@ -98,7 +103,7 @@ class Proposer:
         return self._move("Empty", entries, None) if entries else None
 
     async def replacing(self, found: Survey) -> Move | None:
-        await self._planner.update()
+        self._planner.update()
         if self._version != self._planner.version:
             self._version, self._stuck, self._asked = self._planner.version, set(), ({}, {})
         self.has_more_to_examine = False

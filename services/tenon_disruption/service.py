@@ -1,6 +1,7 @@
 """Disruption's two loops: one steps the moves that are under way, and one proposes the next."""
 
 import asyncio
+from collections.abc import Coroutine
 from time import monotonic, time
 
 import structlog
@@ -12,7 +13,7 @@ from tenon_disruption.load_watch import LoadWatch
 from tenon_disruption.planning import MovePlanner
 from tenon_disruption.proposing import Proposer
 from tenon_disruption.sequence import next_step, patience_ends
-from tenon_disruption.survey import pressing, survey
+from tenon_disruption.survey import Survey, pressing, survey
 from tenon_model.pacing import Throttle
 from tenon_model.plan import Event
 from tenon_policy.forced import MOST_UNHEALTHY_PERCENT
@@ -20,6 +21,7 @@ from tenon_runtime.live_views import Views
 from tenon_runtime.service import Service
 from tenon_runtime.settings import Settings
 from tenon_runtime.term import Term
+from tenon_runtime.worker_pool import WorkerPool
 from tenon_state.causes import Causes
 from tenon_state.disruptions import Billed, DisruptionRecord, Move, MoveStepped, NodesKept
 from tenon_state.objects import Consumed, Judged, Synced
@@ -43,26 +45,24 @@ class DisruptionService(Service):
     def __init__(self, settings: Settings, bus: Bus, views: Views) -> None:
         super().__init__(settings, bus, views)
         self._biller = Biller()
+        self._workers = WorkerPool()
 
     async def lead(self, term: Term[DisruptionRecord]) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._biller.keep_bills(term))
-            group.create_task(disrupt(term, self.settings))
+            group.create_task(disrupt(term, self._workers, self.settings))
 
     async def close(self) -> None:
         await self._biller.close()
+        await self._workers.close()
 
 
-async def disrupt(term: Term[DisruptionRecord], settings: Settings) -> None:
-    planner = MovePlanner(term, settings)
-    try:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(_step_moves(term))
-            group.create_task(report_blocked(term))
-            group.create_task(_Proposals(term, planner).run())
-            await term.working()
-    finally:
-        await planner.close()
+async def disrupt(term: Term[DisruptionRecord], workers: WorkerPool, settings: Settings) -> None:
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_step_moves(term))
+        group.create_task(report_blocked(term))
+        group.create_task(_Proposals(term, MovePlanner(term, workers, settings)).run())
+        await term.working()
 
 
 async def _step_moves(term: Term[DisruptionRecord]) -> None:
@@ -108,6 +108,7 @@ class _Proposals:
         self._proposer = Proposer(term, planner)
         self._load = LoadWatch(view)
         self._alarm = term.alarm(*view.slices())
+        self._urgency = term.alarm(view.instances, view.plans)
         self._survey_at = 0.0
         self._surveys_paused_until = 0.0
         self._searches_paused_until = 0.0
@@ -127,14 +128,18 @@ class _Proposals:
             if not view.may_act(now):
                 continue
             found = pressing(view, now)
-            move = await self._proposer.forced(found)
-            if move is None and max(self._survey_at, self._surveys_paused_until) <= now:
-                move = await self._look()
-            if move:
+            choosing = self._choose(found)
+            if move := await (choosing if found.has_urgent else self._unless_overtaken(choosing)):
                 await self._propose(move)
             await self._report_stopped_repairs()
             await self._report_waits()
             wake_at = min(found.changes_at, max(self._survey_at, self._surveys_paused_until))
+
+    async def _choose(self, found: Survey) -> Move | None:
+        move = await self._proposer.forced(found)
+        if move is None and max(self._survey_at, self._surveys_paused_until) <= time():
+            move = await self._look()
+        return move
 
     async def _look(self) -> Move | None:
         now, proposer = time(), self._proposer
@@ -159,6 +164,23 @@ class _Proposals:
                 return None
         self._survey_at = min(self._survey_at, self._searches_paused_until)
         return None
+
+    async def _unless_overtaken(self, choosing: Coroutine[None, None, Move | None]) -> Move | None:
+        """Returns the chosen move, but gives up the search as soon as a node cannot wait."""
+        async with asyncio.TaskGroup() as group:
+            choice, urgent = group.create_task(choosing), group.create_task(self._until_urgent())
+            await asyncio.wait([choice, urgent], return_when=asyncio.FIRST_COMPLETED)
+            choice.cancel()
+            urgent.cancel()
+        if not choice.cancelled():
+            return choice.result()
+        self._survey_at = 0.0
+        self._alarm.ring()
+        return None
+
+    async def _until_urgent(self) -> None:
+        while not (found := pressing(self._view, time())).has_urgent:
+            await self._urgency.wait(min(found.changes_at - time(), _LONGEST_SLEEP_SECONDS))
 
     async def _propose(self, move: Move) -> None:
         """One at a time: budgets and room count a move only once it is committed."""

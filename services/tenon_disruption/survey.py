@@ -9,7 +9,7 @@ from tenon_model.pod import Obstacle
 from tenon_policy.budgets import allowed_disruptions, next_budget_change
 from tenon_policy.forced import Cause
 from tenon_policy.outcomes import MEMORY_SECONDS
-from tenon_policy.reasons import Reason
+from tenon_policy.reasons import TREATMENT, Reason
 from tenon_state.causes import Causes
 from tenon_state.guards import Guards
 from tenon_state.plans import NodeEntry
@@ -35,6 +35,10 @@ class Survey:
         return any(
             any(pools.values()) for reason, pools in self.allowed.items() if reason != "Empty"
         )
+
+    @property
+    def has_urgent(self) -> bool:
+        return any(TREATMENT[cause.reason].is_urgent for _, cause in self.forced)
 
     def wake(self, moment: float | None) -> None:
         self.changes_at = min(self.changes_at, float("inf") if moment is None else moment)

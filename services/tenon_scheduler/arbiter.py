@@ -7,17 +7,16 @@ that it relies on is checked again.
 """
 
 from collections import Counter
-from math import inf
 
 from msgspec.structs import replace
 
 from tenon_model import labels
-from tenon_model.catalog import instances_left
 from tenon_model.drift import drift
 from tenon_model.launch import is_excluded
 from tenon_policy.budgets import allowed_disruptions
 from tenon_policy.reasons import REPLACING
 from tenon_scheduler import slots
+from tenon_scheduler.allowances import instances_left_in, is_over_price_cap
 from tenon_scheduler.committing import claimed, is_taken
 from tenon_scheduler.stamp import Stamp
 from tenon_state.causes import Causes
@@ -42,6 +41,17 @@ def undecided(view: View) -> Move | None:
     """Returns a proposal that the scheduler has neither accepted nor refused."""
     moves = view.disruptions.moves.values()
     return next((move for move in moves if move.id not in view.plans.decisions), None)
+
+
+def is_urgent(view: View) -> bool:
+    """Whether a proposal must be answered at once, however many pods are waiting to be planned.
+
+    Moves are proposed one at a time, so any proposal holds up that of an interrupted node.
+    """
+    if (move := undecided(view)) is None:
+        return False
+    interrupted = filter(None, map(view.plans.nodes.get, view.instances.interruptions))
+    return move.treatment.is_urgent or any(not entry.move for entry in interrupted)
 
 
 def names_live_nodes(view: View, move: Move) -> bool:
@@ -91,7 +101,7 @@ def _against_forced(view: View, move: Move, entries: list[NodeEntry], now: float
 
 
 def _against_claims(view: View, move: Move, price_cap: float | None, now: float) -> str:
-    plans, sold_out = view.plans, view.instances.sold_out(now)
+    sold_out = view.instances.sold_out(now)
     for claim in move.claims:
         pool = view.objects.pool(claim.node_pool)
         if pool is None or pool.deleting or pool.name in view.instances.backing_off(now):
@@ -104,26 +114,13 @@ def _against_claims(view: View, move: Move, price_cap: float | None, now: float)
         if is_excluded(sold_out, market, pool.node_class, claim.labels.get(labels.RESERVATION_ID)):
             return f"{claim.instance_type} is sold out in {claim.zone}"
     cost = sum(claim.highest_price for claim in move.claims)
-    if move.claims and price_cap is not None and plans.committed_price + cost > price_cap + 1e-6:
+    if move.claims and is_over_price_cap(view, cost, price_cap):
         return "its replacements would cost more than --max-price-per-hour leaves"
     wanted = Counter(claim.labels.get(labels.RESERVATION_ID) for claim in move.claims)
     for reservation, count in wanted.items():
-        if reservation and count > _instances_left(view, reservation):
+        if reservation and count > instances_left_in(view, reservation):
             return f"the reservation {reservation} is used up"
     return ""
-
-
-def _instances_left(view: View, reservation: str) -> float:
-    counts = (
-        inf
-        if offering.count is None
-        else instances_left(reservation, offering.count, view.plans.drawn)
-        for catalog in view.offerings.catalogs().values()
-        for kind in catalog.instance_types
-        for offering in kind.offerings
-        if offering.reservation_id == reservation
-    )
-    return min(counts, default=0)
 
 
 def _against_landings(view: View, move: Move) -> str:

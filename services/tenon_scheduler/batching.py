@@ -65,6 +65,7 @@ class Retries:
         self.all_pods = True  # Room, limits or offerings have changed.
         self.inter_pod_rules = False  # Pods were placed, which may meet an affinity or a spread.
         self._not_before = 0.0
+        self._began: float | None = None
 
     def due_at(self) -> float | None:
         return self._not_before if self.all_pods or self.inter_pod_rules else None
@@ -72,5 +73,10 @@ class Retries:
     def clear(self) -> None:
         self.all_pods = self.inter_pod_rules = False
 
-    def throttle(self, began: float, now: float) -> None:
-        self._not_before = now + _THROTTLE.pause_after(now - began)
+    def begin(self, now: float) -> None:
+        self._began = now
+
+    def end(self, now: float) -> None:
+        """Starts the pause after a retry, if one has begun."""
+        if self._began is not None:
+            self._not_before, self._began = now + _THROTTLE.pause_after(now - self._began), None

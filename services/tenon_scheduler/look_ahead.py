@@ -30,8 +30,8 @@ class Forecast(NamedTuple):
         """Returns the records that reserve their places, given the node of each placed pod."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for owner, group in self.groups.items():
-            for pod in group.pods:
-                counts[placed[pod]][owner] += 1
+            for node in filter(None, map(placed.get, group.pods)):
+                counts[node][owner] += 1
         return [
             SlotsHeld(
                 node,

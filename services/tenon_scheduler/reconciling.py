@@ -1,5 +1,6 @@
 """Keeps the `plans` log in line with what the other logs say about pods and nodes."""
 
+from collections.abc import Iterable
 from time import time
 
 from tenon_runtime.term import Term
@@ -61,6 +62,10 @@ class Reconciler:
                     self._handled.append(record)
                 case MoveStepped():
                     self._nodes.update(dict.fromkeys(record.move.nodes))
+
+    def revisit(self, pods: Iterable[str]) -> None:
+        """Has the next `reconcile` treat these pods as if they had just arrived."""
+        self._pods.update(dict.fromkeys(pods))
 
     async def reconcile(self) -> list[str]:
         """Commits one step for each noted pod and node, and returns the pods that need a node.

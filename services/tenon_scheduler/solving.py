@@ -1,63 +1,83 @@
 """The scheduler's calls to the solver, which runs in a worker process."""
 
-from collections.abc import Sequence
-from time import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import structlog
 
 from tenon_model import labels
-from tenon_model.changes import Changes
 from tenon_model.move import Landing, WaitingSuccessor
 from tenon_model.node import Node
 from tenon_model.plan import Plan, SolveOptions, Unschedulable
 from tenon_model.pod import PodGroup
-from tenon_runtime.worker import CallFailed, Worker
+from tenon_model.pool import NodePool
+from tenon_model.quantity import Resources
+from tenon_runtime.cluster_worker import ClusterWorker
+from tenon_runtime.worker import CallFailed
+from tenon_runtime.worker_pool import WorkerPool
 from tenon_scheduler.worker_factories import scheduling_cluster
 from tenon_state.disruptions import Move
-from tenon_state.mirror import Mirror
 from tenon_state.plans import NodeEntry, PodEntry
 from tenon_state.view import View
+
+if TYPE_CHECKING:
+    from tenon_scheduler.worker import SchedulingCluster
+
+R = TypeVar("R")
 
 _WHAT_IS_LAUNCHED = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, labels.RESERVATION_ID)
 _log = structlog.get_logger()
 
 
+class Solved(NamedTuple):
+    """A plan, and the pools of its claims as they were when the solve began."""
+
+    plan: Plan
+    pools: dict[str, NodePool]
+
+
 class Solver:
-    """A handle on the worker. It updates the worker's cluster from the view before each call."""
+    """A handle on the worker. Each call sees the view as it is when the call is made."""
 
-    def __init__(self, view: View) -> None:
-        self.mirror = Mirror(view)
+    def __init__(self, view: View, workers: WorkerPool) -> None:
         self._view = view
-        self._worker = Worker(scheduling_cluster)
+        self._worker = ClusterWorker(workers, view, scheduling_cluster)
+        self.mirror = self._worker.mirror
 
-    async def close(self) -> None:
-        await self._worker.close()
+    def close(self) -> None:
+        self._worker.close()
 
-    async def update(self) -> None:
+    async def prepare(self) -> None:
         """Sends the worker what has changed. Calling it between batches keeps solves short."""
-        if (changes := self.mirror.changes(time())) != Changes():
-            await self._worker.call(lambda cluster: cluster.update(changes))
+        self._worker.sync()
+        await self._worker.prepare()
 
-    async def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Plan | None:
+    async def _call(self, use: Callable[["SchedulingCluster"], R]) -> R:
+        self._worker.sync()
+        return await self._worker.call(use)
+
+    async def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Solved | None:
         """Plans the pods. Returns None if the solver raised and the groups can still be split."""
-        await self.update()
         try:
-            return await self._worker.call(lambda cluster: cluster.solve(pending, options))
+            return Solved(*await self._call(lambda cluster: cluster.solve(pending, options)))
         except CallFailed as failure:
             _log.error("the solver failed", groups=len(pending), traceback=str(failure))
             if len(pending) > 1:
                 return None
             message = "the solver failed on this pod; the scheduler's log has the details"
             refused = [Unschedulable(pod, "SolverFailed", message) for pod in pending[0].pods]
-            return Plan([], [], refused, [], 0.0)
+            return Solved(Plan([], [], refused, [], 0.0), {})
+
+    async def headroom(self) -> dict[str, Resources]:
+        """Returns what each pool's nodes leave of its limits."""
+        return await self._call(lambda cluster: cluster.headroom())
 
     async def objection(self, move: Move) -> str:
         """Says why the move does not fit the cluster as it is now, or "" if it does."""
         if not move.landings:
             return ""
-        await self.update()
         is_stale = move.solved_at != self._view.plans.position
-        return await self._worker.call(
+        return await self._call(
             lambda cluster: cluster.objection(move.nodes, move.claims, move.landings, is_stale)
         )
 
@@ -65,8 +85,7 @@ class Solver:
         self, successors: list[WaitingSuccessor], slots: list[Landing], unevicted: list[Landing]
     ) -> dict[str, str]:
         """Returns the node of each successor for which there is room without a launch."""
-        await self.update()
-        return await self._worker.call(lambda cluster: cluster.deal(successors, slots, unevicted))
+        return await self._call(lambda cluster: cluster.deal(successors, slots, unevicted))
 
     async def misfits(self, planned: NodeEntry, real: Node) -> dict[str, str]:
         """Says which pods cannot stay on a claim that was launched as `real`, and why.
@@ -86,5 +105,4 @@ class Solver:
         late = [(e.pod, shapes[e.shape]) for e in pods if e.shape in shapes and not e.terminating]
         if not late:
             return {}
-        await self.update()
-        return await self._worker.call(lambda cluster: cluster.misfits(real, late))
+        return await self._call(lambda cluster: cluster.misfits(real, late))

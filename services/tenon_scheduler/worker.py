@@ -6,7 +6,10 @@ from tenon_model.move import Landing, WaitingSuccessor
 from tenon_model.node import Node, NodeClaim
 from tenon_model.plan import Plan, SolveOptions
 from tenon_model.pod import PodGroup, PodShape
+from tenon_model.pool import NodePool
+from tenon_model.quantity import Resources
 from tenon_solver.cluster.mirrored import MirroredCluster
+from tenon_solver.cluster.pool_limits import headroom
 from tenon_solver.consolidation.check import why_move_does_not_fit
 from tenon_solver.consolidation.dealing import deal
 from tenon_solver.output.explain import obstacle_on
@@ -16,8 +19,16 @@ from tenon_solver.solve import solve
 class SchedulingCluster(MirroredCluster):
     """The solver's copy of the cluster, with the questions that the scheduler asks of it."""
 
-    def solve(self, pending: Sequence[PodGroup], options: SolveOptions) -> Plan:
-        return solve(self.cluster, pending, options)
+    def solve(
+        self, pending: Sequence[PodGroup], options: SolveOptions
+    ) -> tuple[Plan, dict[str, NodePool]]:
+        """Returns the plan, and the pools of its claims as the solver saw them."""
+        plan = solve(self.cluster, pending, options)
+        used = {claim.node_pool for claim in plan.claims}
+        return plan, {pool.name: pool for pool in self.cluster.setup.pools if pool.name in used}
+
+    def headroom(self) -> dict[str, Resources]:
+        return {pool.name: headroom(self.cluster, pool) for pool in self.cluster.setup.pools}
 
     def misfits(self, real: Node, late: list[tuple[str, PodShape]]) -> dict[str, str]:
         """Says, for each `late` pod of a claim that does not fit the `real` node, why not."""

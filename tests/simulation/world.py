@@ -25,6 +25,7 @@ from tenon_intake.reports.nodes import explain_node
 from tenon_launcher.service import LauncherService, work
 from tenon_orchestrator.bus import BusOrchestrator
 from tenon_runtime.settings import Settings
+from tenon_runtime.worker_pool import WorkerPool
 from tenon_scheduler.service import SchedulerService
 from tenon_state.disruptions import MoveStepped
 from tenon_state.objects import DrainRequested, PauseSet
@@ -59,11 +60,12 @@ class _Ledger:
 class _InProcess:
     """Takes the place of a worker's child process, and charges each call some virtual time."""
 
-    def __init__(self, calls, create):
-        self._target, self._calls = create(), calls
+    def __init__(self, world, create):
+        self._target, self._world = create(), world
 
     async def run(self, call):
-        self._calls[call.method] += 1
+        self._world.solver_calls[call.method] += 1
+        await self._world.before_call(call)
         await asyncio.sleep(0.001 if call.method == "update" else 0.2)
         return call.on(self._target)
 
@@ -91,7 +93,7 @@ class World:
 
     @asynccontextmanager
     async def running(self):
-        in_process = partial(_InProcess, self.solver_calls)
+        in_process = partial(_InProcess, self)
         with mock.patch("tenon_runtime.worker.WorkerProcess", in_process):
             async with asyncio.TaskGroup() as group:
                 services = (SchedulerService, LauncherService, DisruptionService)
@@ -117,10 +119,13 @@ class World:
             if service is SchedulerService:
                 await SchedulerService(self.settings, None, None).lead(term)
             elif service is DisruptionService:
-                await disrupt(term, self.settings)
+                await disrupt(term, WorkerPool(), self.settings)
             else:
                 self.fleet = _Fleet(self.books, self._ledger, term.view.offerings, BOOT_SECONDS)
                 await work(term, self.fleet, self.orchestrator, self.settings)
+
+    async def before_call(self, call):
+        """A test may replace this, to hold a call to the solver."""
 
     def crash(self, log):
         """Ends the writer of that log where it stands. Another takes over a little later."""

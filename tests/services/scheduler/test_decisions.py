@@ -94,7 +94,8 @@ def test_a_batch_closes_after_a_lull_or_at_its_longest_wait():
 
 def test_retries_rest_in_proportion_to_their_cost():
     retries = Retries()
-    retries.throttle(began=0, now=2)
+    retries.begin(0)
+    retries.end(2)
     assert retries.due_at() == 22
     retries.clear()
     assert retries.due_at() is None

@@ -32,6 +32,7 @@ from tenon_runtime.clouds import catalog_source, open_cloud
 from tenon_runtime.kubernetes import kube_config
 from tenon_runtime.settings import Settings
 from tenon_runtime.worker import WorkerProcess
+from tenon_runtime.worker_pool import WorkerPool
 from tenon_scheduler.service import SchedulerService
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.solve import solve
@@ -88,7 +89,7 @@ class Tenon:
             if service is IntakeService:
                 await follow_kubernetes(term, self.settings, CrashCounter())
             elif service is DisruptionService:
-                await disrupt(term, self.settings)
+                await disrupt(term, WorkerPool(), self.settings)
             else:
                 await service(self.settings, None, None).lead(term)
 

@@ -1,0 +1,23 @@
+"""What the price cap and the capacity reservations still allow to be launched."""
+
+from math import inf
+
+from tenon_model.catalog import instances_left
+from tenon_state.view import View
+
+
+def is_over_price_cap(view: View, added: float, price_cap: float | None) -> bool:
+    return price_cap is not None and view.plans.committed_price + added > price_cap + 1e-6
+
+
+def instances_left_in(view: View, reservation: str) -> float:
+    counts = (
+        inf
+        if offering.count is None
+        else instances_left(reservation, offering.count, view.plans.drawn)
+        for catalog in view.offerings.catalogs().values()
+        for kind in catalog.instance_types
+        for offering in kind.offerings
+        if offering.reservation_id == reservation
+    )
+    return min(counts, default=0)
