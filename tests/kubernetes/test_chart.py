@@ -15,11 +15,12 @@ from tests.support.kubernetes.cluster import CHART, POOLS, rendered, run_tenon
 from tests.support.kubernetes.control_plane import Refused, program
 
 ON_AWS = "mode=active,cloud=aws,aws.clusterName=prod,aws.interruptionQueue=q,aws.region=eu-west-1"
+OWN_DNS = "dnsPolicy=None,dnsConfig.nameservers={10.0.0.2}"
 VARIANTS = [
     "mode=shadow",
     f"{ON_AWS},paused=true,nats.persistence.enabled=true,serviceAccount.annotations.a=b",
     "mode=active,cloud=sim,bind=scheduler,nats.url=nats://nats:4222,existingSecret=mine",
-    "dnsPolicy=Default,replicas=0,image.repository=registry.example/tenon",
+    f"{OWN_DNS},replicas=0,image.repository=registry.example/tenon",
 ]
 
 
@@ -143,10 +144,15 @@ def test_crds_are_not_rendered_without_a_cluster_to_ask():
     assert "CustomResourceDefinition" not in kinds
 
 
-def test_without_cluster_dns_nats_is_found_by_the_kubelet_s_variable():
-    pod = pod_of("launcher", "dnsPolicy=Default")
-    assert (pod["dnsPolicy"], pod["enableServiceLinks"]) == ("Default", True)
-    assert variables(pod)["TENON_NATS"] == "$(TENON_NATS_PORT)"
+@pytest.mark.parametrize(
+    ("values", "policy", "config"),
+    [("dnsPolicy=Default", "Default", None), (OWN_DNS, "None", {"nameservers": ["10.0.0.2"]})],
+)
+def test_without_cluster_dns_nats_is_found_by_the_kubelet_s_variable(values, policy, config):
+    for pod in (each["spec"]["template"]["spec"] for each in services(values)):
+        assert (pod["dnsPolicy"], pod.get("dnsConfig")) == (policy, config)
+        assert pod["enableServiceLinks"]
+        assert variables(pod)["TENON_NATS"] == "$(TENON_NATS_PORT)"
     assert "TENON_NATS_PORT" not in {each.envvar for each in serve.params}
 
 
@@ -224,6 +230,7 @@ def test_the_shadow_role_only_reads_and_no_role_reads_secrets():
         ("mode=active", "needs cloud=aws"),
         ("cloud=aws", "aws.clusterName"),
         ("mod=active", "mod"),
+        ("dnsPolicy=None", "needs dnsConfig.nameservers"),
         ("nats.streamReplicas=3", "needs nats.url"),
     ],
 )

@@ -74,7 +74,9 @@ podMonitor:
   labels: {}
 
 # With Default, Tenon works while the cluster's DNS is down, as it is if it ran on lost pool nodes.
+# So it does with None, which takes its name servers from dnsConfig.
 dnsPolicy: ClusterFirst
+dnsConfig: {}
 nodeSelector:
   kubernetes.io/os: linux
 tolerations:

@@ -10,7 +10,10 @@
 {{- $name := include "tenon.name" . }}
 {{- /* Without the cluster's DNS, NATS's address comes from a variable that the kubelet sets. */}}
 {{- $dnsPolicy := .Values.dnsPolicy | default "ClusterFirst" }}
-{{- $linked := and (eq $dnsPolicy "Default") (not .Values.nats.url) }}
+{{- if and (eq $dnsPolicy "None") (not (.Values.dnsConfig).nameservers) }}
+{{- fail "dnsPolicy=None needs dnsConfig.nameservers" }}
+{{- end }}
+{{- $linked := and (ne $dnsPolicy "ClusterFirst") (not .Values.nats.url) }}
 {{- $link := printf "$(%s_NATS_PORT)" ($name | upper | replace "-" "_") }}
 {{- $ownNats := ternary $link (printf "nats://%s-nats:4222" $name) $linked }}
 {{- $pullPolicy := ternary "Never" "IfNotPresent" (eq .Values.image.repository "tenon") }}
@@ -70,6 +73,9 @@ spec:
       {{- include "tenon.placement" $component | nindent 6 }}
       tolerations: {{ toJson $.Values.tolerations }}
       dnsPolicy: {{ $dnsPolicy }}
+      {{- with $.Values.dnsConfig }}
+      dnsConfig: {{ toJson . }}
+      {{- end }}
       enableServiceLinks: {{ $linked }}
       volumes: {{ toJson $.Values.volumes }}
       containers:
