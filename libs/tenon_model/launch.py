@@ -100,3 +100,4 @@ class Instance(Struct, frozen=True, gc=False, omit_defaults=True):
     reservation_id: str | None = None
     origin: Origin = Origin()
     impaired: bool = False  # The cloud itself reports it as broken.
+    pool: str = ""  # Tagged at launch, by Karpenter too.

@@ -1,13 +1,23 @@
 """Active mode with `--cloud aws`: a real control plane, moto, and the test as the kubelet."""
 
 import email
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import yaml
 
+from tests.support.aws.gaps import PRICES
 from tests.support.harness import eventually
-from tests.support.kubernetes.cluster import CLAIMS, NODES, PODS, POOLS, condition
-from tests.support.objects import manifest, pod, pool
+from tests.support.kubernetes.cluster import (
+    CLAIMS,
+    LEASES,
+    NODES,
+    PODS,
+    POOLS,
+    condition,
+    published,
+)
+from tests.support.kubernetes.karpenter_on_aws import Karpenter
+from tests.support.objects import deployment, manifest, pod, pool
 
 CLASS = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses/default"
 
@@ -64,3 +74,67 @@ def test_an_instance_joins_takes_its_pod_and_ends_with_its_pool(kube, account, t
         eventually(lambda: not kube.items(NODES) and not kube.items(CLAIMS))
     assert list(account.instances("terminated")) == list(account.instances())
     assert len(account.instances()) == 1
+
+
+def test_karpenters_machines_are_taken_over_at_every_stage(kube, account, tmp_path):
+    karpenter = Karpenter(kube, account)
+    karpenter.buy("leaked")
+    leaked = karpenter.instances.pop("leaked")
+    account.gaps.overrides[leaked] = {"LaunchTime": datetime.now(UTC) - timedelta(hours=1)}
+    for stage in ("tagged", "registered", "launched", "bought"):
+        karpenter.machine(stage, stage)
+    karpenter.machine("in-a-reservation")
+    karpenter.machine("consolidating")
+    karpenter.machine("ending")
+    instances = karpenter.instances
+    # EC2 puts an on-demand instance in an open reservation unless it is told not to.
+    account.gaps.overrides[instances["in-a-reservation"]] = {"CapacityReservationId": "cr-open"}
+    disrupted = [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]
+    for name in ("consolidating", "ending"):
+        kube.request("PATCH", f"{NODES}/ip-{name}", {"spec": {"taints": disrupted}})
+    kube.request("DELETE", f"{CLAIMS}/ending")
+    account.gaps.overrides[instances["ending"]] = {"State": {"Name": "shutting-down"}}
+    kept = sorted(instances.keys() - {"ending"})
+    kube.apply(deployment("web", 3, "1500m"))
+    eventually(lambda: [condition(e, "PodScheduled") for e in kube.items(PODS)] == ["True"] * 3)
+    kube.scale("web", 5)  # These two wait for the claims in flight.
+
+    earlier = len(kube.audited())
+    flags = ("--cloud", "aws", "--region", account.region, "--cluster-name", account.name)
+    with kube.tenon(tmp_path, "planned", *flags) as tenon:
+        eventually(lambda: published(tenon, "events"))
+        kube.request("DELETE", f"{LEASES}/karpenter-leader-election")
+        eventually(lambda: kube.request("GET", f"{CLAIMS}/bought").get("status"))
+        karpenter.boot("launched")
+        karpenter.boot("bought")
+        eventually(lambda: all(each["spec"].get("nodeName") for each in kube.items(PODS)))
+        assert kube.request("GET", f"{NODES}/ip-ending")
+        del account.gaps.overrides[instances["ending"]]
+        account.ec2.terminate_instances(InstanceIds=[instances["ending"]])
+
+        def settled():
+            nodes = {e["node"]: (e["phase"], e["pricePerHour"]) for e in tenon.items("nodes")}
+            claims = {e["metadata"]["name"]: condition(e, "Ready") for e in kube.items(CLAIMS)}
+            is_open = not any(each["spec"].get("taints") for each in kube.items(NODES))
+            return is_open and (nodes, claims) == (
+                dict.fromkeys(kept, ("Ready", PRICES["m5.large"])),
+                dict.fromkeys(kept, "True"),
+            )
+
+        eventually(settled)
+        for claim in kube.items(CLAIMS):
+            assert claim["status"]["providerID"] == karpenter.provider_id(claim["metadata"]["name"])
+            assert "tenon.sh/ec2nodeclass-hash" in claim["metadata"]["annotations"]
+            assert condition(claim, "Drifted") is None
+
+        # A sweep that reports a real orphan has judged the other instances too.
+        assert [e["name"] for e in eventually(lambda: events(tenon, "Orphaned"))] == [leaked]
+        assert events(tenon, "NotAdopted", "Vanished") == []
+        assert published(tenon, "disruptions") == []
+    assert account.proxy.sent("ec2:CreateFleet") == []
+    assert account.proxy.sent("ec2:TerminateInstances") == []
+    assert kube.writes(earlier).keys().isdisjoint({"create nodeclaims", "create pods/eviction"})
+
+
+def events(tenon, *reasons):
+    return [each for each in published(tenon, "events") if each["reason"] in reasons]

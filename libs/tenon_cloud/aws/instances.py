@@ -77,6 +77,7 @@ def instance_of(described: Json) -> Instance:
         id=described["InstanceId"],
         provider_id=provider_id(zone, described["InstanceId"]),
         claim=tagged.get(tags.CLAIM, ""),
+        pool=tagged.get(labels.POOL, ""),
         instance_type=described["InstanceType"],
         zone=zone,
         capacity_type=capacity_type,

@@ -1,8 +1,6 @@
 """Adopts NodeClaims that the log has no record of.
 
-Those are Karpenter's, or Tenon's own after its NATS data was lost. A claim is adopted only if the
-cloud lists its instance as this cluster's, so with the wrong cloud, account or cluster name,
-nothing is touched.
+Those are Karpenter's, or Tenon's own after its NATS data was lost.
 """
 
 import asyncio
@@ -14,17 +12,15 @@ from msgspec.structs import replace
 
 from tenon_cloud.protocol import Fleet
 from tenon_launcher.cloud_retries import UNLISTED, UNTERMINATED, retry_until_answered
+from tenon_launcher.kubernetes import adoption_rules as rules
 from tenon_launcher.launch_requests import OverlaidCatalog, overlaid_catalogs
 from tenon_launcher.termination_gate import TerminationGate
 from tenon_manifests.objects.karpenter import NodeClaim
-from tenon_manifests.pools import is_managed_elsewhere
 from tenon_model import labels
-from tenon_model.class_status import class_origin
 from tenon_model.launch import Instance
 from tenon_model.node import Node
 from tenon_model.plan import Event
 from tenon_orchestrator.kubernetes.inventory import Inventory
-from tenon_orchestrator.kubernetes.objects import Claim
 from tenon_runtime.term import Term
 from tenon_state.instances import InstanceRecord, Launch
 from tenon_state.slice import Noticed
@@ -50,7 +46,7 @@ class Adoption:
         self._fleet = fleet
         self._inventory = inventory
         self._gate = gate
-        self._scheme = f"{cloud}://"
+        self._cloud = cloud
         self._retry_at: dict[str, float] = {}  # When a claim that was not adopted is tried again.
         self._declined: set[str] = set()
         self._absent_since: dict[str, float] = {}
@@ -76,81 +72,72 @@ class Adoption:
         unknown = claims.keys() - view.instances.launches.keys()
         self._retry_at = {name: at for name, at in self._retry_at.items() if name in unknown}
         self._declined &= unknown
-        due = [claims[name] for name in sorted(unknown) if now >= self._retry_at.get(name, 0)]
+        due = {name for name in unknown if now >= self._retry_at.get(name, 0)}
         if due and view.has_catalogs():
-            listed = await retry_until_answered(self._term, self._fleet.instances, UNLISTED)
-            await self._term.commit(self._records_for(due, listed, now))
+            await self._term.commit(await self._records_for(due, now))
         return unknown <= self._declined | view.instances.launches.keys()
 
-    def _records_for(
-        self, claims: list[Claim], listed: list[Instance], now: float
-    ) -> list[InstanceRecord]:
-        by_id = {each.provider_id: each for each in listed}
-        by_claim = {each.claim: each for each in listed}
+    async def _records_for(self, due: set[str], now: float) -> list[InstanceRecord]:
+        listed = await retry_until_answered(self._term, self._fleet.instances, UNLISTED)
+        launches = self._view.instances.launches
+        unknown = sorted(self._inventory.claims.keys() - launches.keys())
+        stored = {name: each for name in unknown if (each := self._stored(name))}
+        # Intake may be behind on a claim. Its instance must not pass for another's meanwhile.
+        behind = (e for e in self._inventory.claims.values() if e.key not in stored)
+        taken = {each.status.provider_id for each in behind}
+        taken |= {each.node.provider_id for each in launches.values() if each.node}
+        claims = [claim for claim, _ in stored.values()]
+        found = rules.instances_of(claims, listed, taken)
+        deleted = [_instance_id(e) for e in claims if e.is_deleting and e.key not in found]
+        unterminated = partial(self._fleet.unterminated, deleted)
+        ending = await retry_until_answered(self._term, unterminated, UNLISTED)
         catalogs = overlaid_catalogs(self._view.setup())
         records: list[InstanceRecord] = []
-        for claim in claims:
-            stored = self._view.objects.get("NodeClaim", claim.key)
-            if stored is None or stored.node is None:
-                continue  # Intake has yet to see it.
-            of_class = msgspec.json.decode(stored.body, type=NodeClaim).spec.node_class_ref
-            provider_id = claim.status.provider_id
-            instance = by_id.get(provider_id) if provider_id else by_claim.get(claim.key)
-            if labels.POOL not in claim.metadata.labels or is_managed_elsewhere(of_class):
+        for claim, node in (each for name, each in stored.items() if name in due):
+            if not rules.is_of_a_pool(claim):
                 records += self._decline(claim, "it belongs to no pool of Tenon's", now)
-            elif instance:
-                catalog = catalogs.get(of_class.name if of_class else "")
-                records.append(self._adopted(claim, stored.node, instance, catalog))
+            elif instance := found.get(claim.key):
+                records.append(self._adopted(claim, node, instance, catalogs))
+            elif _instance_id(claim) in ending:  # Karpenter has terminated it.
+                ended = Launch(claim.key, "Terminated", now, instance_id=_instance_id(claim))
+                records.append(ended)
             else:
                 records += self._without_instance(claim, now)
         return records
 
+    def _stored(self, name: str) -> tuple[NodeClaim, Node] | None:
+        """Returns the claim and its node from intake's log, unless intake has yet to see them."""
+        stored = self._view.objects.get("NodeClaim", name)
+        if stored is None or stored.node is None:
+            return None
+        claim = msgspec.json.decode(stored.body, type=NodeClaim)
+        is_current = claim.status.provider_id == self._inventory.claims[name].status.provider_id
+        return (claim, stored.node) if is_current else None
+
     def _adopted(
-        self, claim: Claim, node: Node, instance: Instance, catalog: OverlaidCatalog | None
+        self, claim: NodeClaim, node: Node, instance: Instance, catalogs: dict[str, OverlaidCatalog]
     ) -> Launch:
-        """Builds the launch record of an adopted claim.
+        pool = self._view.objects.pool(node.labels.get(labels.POOL))
+        offered = self._view.offerings.offered.get(pool.node_class if pool else "")
+        catalog = catalogs.get(ref.name) if (ref := claim.spec.node_class_ref) else None
+        return rules.adopted(claim, node, instance, pool, offered, catalog, time())
 
-        Karpenter's hashes cannot be compared with Tenon's, so its nodes are assumed to match the
-        current pool and node class.
-        """
-        view, annotations = self._view, claim.metadata.annotations
-        pool = view.objects.pool(node.labels.get(labels.POOL))
-        offered = view.offerings.offered.get(pool.node_class if pool else "")
-        node = replace(node, provider_id=instance.provider_id, closed=False)
-        node, price = catalog.adopted(node, instance) if catalog else (node, None)
-        template_hash = annotations.get(labels.POOL_HASH) or (
-            pool.template_hash() if pool else None
-        )
-        origin = replace(instance.origin, class_hash=annotations.get(labels.CLASS_HASH, ""))
-        if offered:
-            origin = origin.completed_by(class_origin(offered.node_class, offered.status))
-        return Launch(
-            claim.key,
-            "Ready" if claim.has("Initialized") else "Launched",
-            time(),
-            instance_id=instance.id,
-            node=replace(node, template_hash=template_hash),
-            price=price,
-            origin=origin,
-        )
-
-    def _without_instance(self, claim: Claim, now: float) -> list[InstanceRecord]:
+    def _without_instance(self, claim: NodeClaim, now: float) -> list[InstanceRecord]:
         """Declines, postpones or fails a claim whose instance the cloud does not list."""
-        provider_id, node = claim.status.provider_id, self._inventory.node_of(claim.key)
-        is_alive = node is not None and node.is_ready
-        if is_alive or (provider_id and not provider_id.startswith(self._scheme)):
+        node = self._inventory.node_of(claim.key)
+        if rules.is_unlisted(claim, self._cloud, has_ready_node=bool(node and node.is_ready)):
             return self._decline(
                 claim, "this cloud does not list its instance as the cluster's", now
             )
         created = claim.metadata.creation_timestamp
-        if created and now < (listed_by := created.timestamp() + self._fleet.listing_lag + 1):
-            self._retry_at[claim.key] = listed_by
+        if created and now < created.timestamp() + self._fleet.listing_lag + 1:
+            self._retry_at[claim.key] = now + self._fleet.poll_seconds
             return []
         failed = Launch(claim.key, "Failed", now, reason="Vanished", message="it has no instance")
         # The instance may be missing from the list only because it is shutting down.
-        return [replace(failed, instance_id=provider_id.rpartition("/")[2])]
+        return [replace(failed, instance_id=_instance_id(claim))]
 
-    def _decline(self, claim: Claim, why: str, now: float) -> list[InstanceRecord]:
+    def _decline(self, claim: NodeClaim, why: str, now: float) -> list[InstanceRecord]:
         is_first = claim.key not in self._declined
         self._declined.add(claim.key)
         self._retry_at[claim.key] = now + _RETRY_SECONDS
@@ -170,3 +157,7 @@ class Adoption:
             terminate = partial(self._fleet.terminate, ids)  # The sweep logs it.
             await retry_until_answered(self._term, terminate, UNTERMINATED)
             self._absent_since.clear()
+
+
+def _instance_id(claim: NodeClaim) -> str:
+    return claim.status.provider_id.rpartition("/")[2]

@@ -127,6 +127,7 @@ class Gaps:
         if names := wanted.get("placement-group-name"):
             return self._in_placement_group(ec2, *names)
         reservations = wanted.pop("capacity-reservation-id", None)
+        states = wanted.pop("instance-state-name", None)
         known = [{"Name": name, "Values": values} for name, values in wanted.items()]
         found = [
             each | self._from_template(name) | self.overrides.get(name, {})
@@ -134,6 +135,8 @@ class Gaps:
             for each in launch["Instances"]
             if (name := each["InstanceId"]) not in self.unlisted
         ]
+        if states:
+            found = [each for each in found if each["State"]["Name"] in states]
         if reservations:
             found = [each for each in found if each.get("CapacityReservationId") in reservations]
         return {"Reservations": [{"Instances": [each]} for each in found]}
