@@ -16,13 +16,17 @@ from tenon_runtime.settings import Settings, StartRefused
 
 def open_cloud(settings: Settings, bus: Bus) -> Cloud:
     if settings.cloud == "aws":
-        from tenon_cloud.aws.cloud import AwsCloud  # The SDK is slow to import.
-        from tenon_cloud.aws.control_plane import GivenCluster
-
-        given = GivenCluster(settings.cluster_endpoint, settings.cluster_ca_bundle)
-        name, queue = settings.cluster_name or "", settings.interruption_queue
-        return AwsCloud(region_of(settings), name, queue, read_only=settings.is_shadow, given=given)
+        return open_aws(settings)
     return SimulatedCloud(bus, catalog_source(settings), settings.sim_boot_time)
+
+
+def open_aws(settings: Settings) -> Cloud:
+    from tenon_cloud.aws.cloud import AwsCloud  # The SDK is slow to import.
+    from tenon_cloud.aws.control_plane import GivenCluster
+
+    given = GivenCluster(settings.cluster_endpoint, settings.cluster_ca_bundle)
+    name, queue = settings.cluster_name or "", settings.interruption_queue
+    return AwsCloud(region_of(settings), name, queue, read_only=settings.is_shadow, given=given)
 
 
 def check_cloud(settings: Settings) -> None:

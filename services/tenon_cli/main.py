@@ -13,6 +13,7 @@ _COMMANDS = {
     "plan": ("plan.command", "Price the nodes that some manifests need, with no server."),
     "catalog": ("catalog.command", "List or export instance types and prices."),
     "snapshot": ("plan.snapshot", "Save a Kubernetes cluster's scheduling facts, for plan."),
+    "doctor": ("doctor.command", "List what would not work after a switch from Karpenter."),
     "crds": ("crds", "Print the CRDs, for a Kubernetes cluster that has none."),
     "up": ("run.up", "Run NATS and the five services on this machine."),
     "serve": ("run.serve", "Run one service."),

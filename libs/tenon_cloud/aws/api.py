@@ -129,7 +129,8 @@ class Api:
     async def call(self, action: str, **request: Any) -> Json:
         service, _, operation = action.partition(":")
         is_read = operation.startswith(_READS)
-        if self.read_only and not is_read:
+        is_dry_run = service == "ec2" and request.get("DryRun") is True
+        if self.read_only and not (is_read or is_dry_run):
             raise AwsError(action, "ReadOnly", "shadow mode changes nothing", definite=True)
         limits = _QUEUE_PACE if service == "sqs" else _READ_PACE if is_read else _CHANGE_PACE
         pace = self._paces.setdefault(action, Pace(*limits))

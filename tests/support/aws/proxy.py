@@ -112,6 +112,8 @@ class Proxy:
         return reply
 
     def _ec2(self, region, operation, parameters):
+        if parameters.get("DryRun"):
+            raise Refusal("DryRunOperation", status=412)
         token = parameters.pop("NextToken", None)
         parameters.pop("MaxResults", None)
         try:
@@ -136,7 +138,7 @@ class Proxy:
 def _read(service, request, body):
     if service == "ec2":
         return read_ec2(body)
-    if service == "iam":
+    if service in ("iam", "sts"):
         fields = dict(parse_qsl(body.decode()))
         return fields["Action"], fields
     if service == "eks":

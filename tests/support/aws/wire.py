@@ -19,7 +19,7 @@ class Refusal(Exception):
         error = f"<Error><Code>{self.code}</Code><Message>{escape(self.message)}</Message></Error>"
         if service == "ec2":
             return f"<Response><Errors>{error}</Errors></Response>"
-        if service == "iam":
+        if service in ("iam", "sts"):
             return f"<ErrorResponse>{error}</ErrorResponse>"
         return json.dumps({"__type": self.code, "message": self.message})
 

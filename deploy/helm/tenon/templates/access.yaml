@@ -20,6 +20,8 @@ rules:
     resources: [pods, nodes, namespaces, limitranges, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch]
   - { apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch] }
+  # For `tenon doctor`, which reads Karpenter's settings.
+  - { apiGroups: [apps], resources: [deployments], verbs: [list] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }

@@ -21,9 +21,9 @@ IMPLIED = {
 
 def test_the_policy_names_exactly_the_actions_that_the_code_calls():
     source = "".join(path.read_text() for path in (ROOT / "libs/tenon_cloud/aws").rglob("*.py"))
-    calls = re.findall(r"api\.(?:call|each|all)\(\s*([^,\s]+)", source)
+    calls = re.findall(r"api\.(?:call|each|all)\(\s*([^,)\s]+)", source)
     assert all(re.fullmatch(r'"\w+:\w+"', each) for each in calls), "an action must be spelt out"
-    called = {each.strip('"') for each in calls}
+    called = {each.strip('"') for each in calls} - {"sts:GetCallerIdentity"}  # It needs no right.
     allowed = {action for each in json.loads(POLICY)["Statement"] for action in each["Action"]}
     assert allowed == called.union(*(IMPLIED.get(each, ()) for each in called))
 
