@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tenon_manifests.decoding import decode_leniently
 from tenon_manifests.documents import Source
@@ -16,7 +16,7 @@ from tenon_model import labels
 from tenon_model.catalog import Catalog, InstanceType, Offering, Zone
 from tenon_model.quantity import QuantityError, Resources, format_resources, parse_quantity
 
-_HIGHEST_PRICE = 1e9  # Dollars an hour. Far above any real price, and safe to sum.
+HIGHEST_PRICE = 1e9  # Dollars an hour. Far above any real price, and safe to sum.
 
 _Amounts = dict[str, str | int | float]
 
@@ -31,6 +31,7 @@ class _InstanceType(Struct, gc=False, rename="camel", kw_only=True):
     allocatable: _Amounts
     attach_limits: dict[str, Annotated[int, Meta(ge=0, le=2**31)]] = {}
     offerings: tuple[Offering, ...]
+    on_demand_estimated: bool | UnsetType = UNSET
 
 
 class _Catalog(Struct, gc=False, omit_defaults=True, rename="camel", kw_only=True):
@@ -74,6 +75,7 @@ def write_catalog(catalog: Catalog) -> bytes:
             allocatable={**format_resources(each.allocatable)},
             attach_limits=each.attach_limits,
             offerings=each.offerings,
+            on_demand_estimated=catalog.is_estimate(each.name, labels.ON_DEMAND) or UNSET,
         )
         for each in catalog.instance_types
     )
@@ -121,8 +123,14 @@ def _checked(written: _Catalog) -> Catalog:
             operating_systems=each.operating_systems,
             attach_limits=each.attach_limits,
         )
-    dated, estimated = written.prices_dated, written.spot_estimated
-    return Catalog(written.region, written.zones, tuple(kinds.values()), dated, estimated)
+    return Catalog(
+        region=written.region,
+        zones=written.zones,
+        instance_types=tuple(kinds.values()),
+        prices_dated=written.prices_dated,
+        spot_estimated=written.spot_estimated,
+        on_demand_estimated=tuple(x.name for x in written.instance_types if x.on_demand_estimated),
+    )
 
 
 def _offering_problems(
@@ -138,8 +146,8 @@ def _offering_problems(
         if each.capacity_type not in labels.CAPACITY_TYPES:
             known = ", ".join(labels.CAPACITY_TYPES)
             yield index, "capacityType", f"{quoted(each.capacity_type)} is not one of {known}"
-        if not 0 <= each.price <= _HIGHEST_PRICE:
-            yield index, "price", f"{each.price:g} must be between 0 and {_HIGHEST_PRICE:,.0f}"
+        if not 0 <= each.price <= HIGHEST_PRICE:
+            yield index, "price", f"{each.price:g} must be between 0 and {HIGHEST_PRICE:,.0f}"
         if each.count is not None and not 0 <= each.count < 2**31:
             yield index, "count", "must be a number of instances, 0 or more"
 

@@ -1,12 +1,13 @@
 """What a cloud sells to one node class: instance types, and where and how each is offered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from tenon_model import labels
 from tenon_model.labels import Labels
 from tenon_model.quantity import Resources
+from tenon_model.text import counted
 
 
 class Zone(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -44,6 +45,18 @@ class InstanceType(Struct, frozen=True, gc=False, omit_defaults=True, rename="ca
     attach_limits: dict[str, int] = {}  # CSI driver to volumes. A driver not listed has no limit.
 
 
+class CatalogOptions(Struct, frozen=True, gc=False, kw_only=True):
+    """The settings that shape the EC2 catalog of every node class."""
+
+    prices: dict[str, float] = {}  # On-demand, by instance type. They replace all others.
+    reserved_enis: int = 0  # Network interfaces that give pods no address.
+    vm_memory_overhead: float = 0.075  # Karpenter's estimate of the share that a guest never sees.
+    isolated_vpc: bool = False  # The Pricing API cannot be reached.
+
+
+DEFAULT_OPTIONS = CatalogOptions()
+
+
 class Catalog(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     """Every instance type that one node class can launch in a region."""
 
@@ -52,6 +65,13 @@ class Catalog(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel")
     instance_types: tuple[InstanceType, ...]
     prices_dated: str | None = None  # Set for a snapshot, and shown beside its prices.
     spot_estimated: bool = False
+    on_demand_estimated: tuple[str, ...] = ()  # The types whose on-demand price is an estimate.
+
+    def is_estimate(self, instance_type: str | None, capacity_type: str | None) -> bool:
+        """Whether the price of such a node is an estimate."""
+        if capacity_type == labels.SPOT:
+            return self.spot_estimated
+        return capacity_type == labels.ON_DEMAND and instance_type in self.on_demand_estimated
 
     def offering_labels(self, kind: InstanceType, offering: Offering, system: str) -> Labels:
         """The labels that a node takes from the catalog."""
@@ -68,3 +88,11 @@ class Catalog(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel")
             labels.RESERVATION_INTERRUPTIBLE: offering.reservation_id and "false",
         }
         return kind.labels | {key: value for key, value in facts.items() if value}
+
+
+def estimated_types_note(instance_types: Sequence[str]) -> str:
+    """The caveat for a total that includes estimated on-demand prices."""
+    if len(instance_types) == 1:
+        return f"the on-demand price of {instance_types[0]} is an estimate"
+    first, others = instance_types[0], counted(len(instance_types) - 1, "more type")
+    return f"the on-demand prices of {first} and {others} are estimates"

@@ -1,7 +1,10 @@
 """A plan as `tenon plan -o json` and `POST plan` print it. No field is renamed or dropped."""
 
+from collections.abc import Callable
+
 from msgspec import UNSET, Struct, UnsetType
 
+from tenon_model.catalog import estimated_types_note
 from tenon_model.labels import Labels
 from tenon_model.plan import Event, Placement, Rejection, Unschedulable
 from tenon_model.requirement import Expression
@@ -28,6 +31,7 @@ class ClaimReport(Struct, rename="camel", gc=False):
     requested: Quantities
     requirements: tuple[Expression, ...]
     instance_type_options: tuple[str, ...]
+    price_estimated: bool | UnsetType = UNSET
 
 
 class ContainerReport(Struct, gc=False):
@@ -73,6 +77,17 @@ class Summary(Struct, rename="camel"):
     evictions: int | UnsetType = UNSET
     prices_dated: str | UnsetType = UNSET
     spot_prices_estimated: bool | UnsetType = UNSET
+    on_demand_prices_estimated: list[str] | UnsetType = UNSET  # Instance types.
+
+    def price_note(self, quote: Callable[[str], str] = str) -> str | None:
+        """Says how old the prices are and which are estimates. `quote` wraps a catalog's text."""
+        dated = self.prices_dated
+        notes = [f"prices are from a snapshot dated {quote(dated)}"] if dated else []
+        if self.spot_prices_estimated:
+            notes.append("spot prices are estimates")
+        if names := self.on_demand_prices_estimated:
+            notes.append(estimated_types_note([quote(each) for each in names]))
+        return "; ".join(notes) or None
 
 
 class FleetTotals(Struct, rename="camel"):

@@ -18,6 +18,7 @@ class WouldLaunch(Struct, frozen=True, gc=False, rename="camel"):
     capacity_type: str
     price_per_hour: float
     pods: int
+    price_estimated: bool = False
 
 
 class WouldDisrupt(Struct, frozen=True, gc=False, rename="camel"):
@@ -55,11 +56,13 @@ class ShadowReport(Struct, frozen=True, gc=False, rename="camel"):
     disruptions: tuple[WouldDisrupt, ...]
     time: str = ""  # Since when this has been the report.
     expected: Expectation | None = None
+    price_note: str | None = None  # How old the prices are, and which are estimates.
 
     def messages(self) -> Iterator[Message]:
         for claim in self.node_claims:
             what = f"{claim.capacity_type} {claim.instance_type} in {claim.zone}"
-            said = f"{what} at ${claim.price_per_hour:.4f} an hour, for {claim.pods} pods"
+            price = f"{'an estimated ' * claim.price_estimated}${claim.price_per_hour:.4f}"
+            said = f"{what} at {price} an hour, for {claim.pods} pods"
             yield EventMessage("NodeClaim", claim.name, "WouldLaunch", said, self.time)
         for move in self.disruptions:
             yield DisruptionMessage(
@@ -82,4 +85,6 @@ class ShadowReport(Struct, frozen=True, gc=False, rename="camel"):
                 f", and active mode should save ${expected.savings_per_hour:.4f} with "
                 f"{expected.evictions} evictions, in about {minutes} minutes"
             )
+        if self.price_note:
+            bill += f" ({self.price_note})"
         yield EventMessage("Cluster", "shadow", "ShadowReport", bill, self.time)

@@ -7,6 +7,7 @@ from ipaddress import ip_address
 from typing import Literal
 
 from tenon_bus.connection import Access
+from tenon_model.catalog import DEFAULT_OPTIONS
 from tenon_model.move import LandingMode, MoveOptions
 from tenon_model.plan import MinValuesPolicy, PreferencePolicy, SolveOptions
 from tenon_model.text import is_dns_label
@@ -45,6 +46,10 @@ class Settings:
     cloud: Literal["sim", "aws"] = "sim"
     catalog: str | None = None
     region: str | None = None
+    price_file: str | None = None
+    reserved_enis: int = DEFAULT_OPTIONS.reserved_enis
+    vm_memory_overhead: float = DEFAULT_OPTIONS.vm_memory_overhead
+    isolated_vpc: bool = False
     cluster_name: str | None = None
     cluster_endpoint: str | None = None
     cluster_ca_bundle: str | None = None
@@ -169,6 +174,8 @@ class Settings:
         if self.cloud != "aws":
             if name or queue:
                 raise StartRefused("--cluster-name and --interruption-queue need --cloud aws")
+            if self.isolated_vpc:
+                raise StartRefused("--isolated-vpc needs --cloud aws")
             return
         if not name:
             raise StartRefused("--cloud aws needs --cluster-name, the EKS cluster that nodes join")
@@ -177,7 +184,9 @@ class Settings:
         if queue and not re.fullmatch(r"[-0-9A-Za-z_]{1,80}(\.fifo)?", queue):
             raise StartRefused(f"--interruption-queue {queue!r} is not the name of an SQS queue")
         if self.catalog:
-            raise StartRefused("--catalog is for the simulated cloud; AWS has its own prices")
+            raise StartRefused(
+                "--catalog is for the simulated cloud; give prices with --price-file"
+            )
 
     def access(self) -> Access:
         return Access(

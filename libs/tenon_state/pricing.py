@@ -17,6 +17,12 @@ class Pricing:
         """What Tenon pays for it, or else what its pool's catalog asks. None if it has no pool."""
         if entry.price is not None:
             return entry.price
+        return self._current().of(entry.node)
+
+    def is_estimate(self, entry: NodeEntry) -> bool:
+        return self._current().is_estimate(entry.node.labels)
+
+    def _current(self) -> Prices:
         if self._version != self._view.setup_version:
             self._version, self._catalog = self._view.setup_version, Prices(self._view.setup())
-        return self._catalog.of(entry.node)
+        return self._catalog

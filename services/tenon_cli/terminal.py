@@ -98,5 +98,5 @@ def yaml_text(document: object) -> str:
     return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False)
 
 
-def dollars(amount: float | None) -> str | None:
-    return None if amount is None else f"{amount:.4f}"
+def dollars(amount: float | None, *, estimated: bool = False) -> str | None:
+    return None if amount is None else f"{'~' * estimated}{amount:.4f}"

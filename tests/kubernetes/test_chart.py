@@ -7,6 +7,7 @@ import subprocess
 
 import nats
 import pytest
+import yaml
 
 from tenon_cli.run.serve import serve
 from tenon_runtime.settings import SERVICES
@@ -74,6 +75,23 @@ def test_a_given_endpoint_and_authority_reach_the_services():
     given = variables(pod_of("catalog", values))
     assert given["TENON_CLUSTER_ENDPOINT"] == "https://api.example"
     assert given["TENON_CLUSTER_CA_BUNDLE"] == "Q0Ex"
+
+
+def test_the_catalogs_values_reach_the_services(tmp_path):
+    values = {"isolatedVPC": True, "reservedENIs": 1, "vmMemoryOverhead": 0}
+    values |= {"prices": {"m5.large": 0.07}}
+    (tmp_path / "values.json").write_text(json.dumps({"aws": values}))
+    done = helm("template", "tenon", CHART, "--set", ON_AWS, "-f", tmp_path / "values.json")
+    objects = {(e["kind"], e["metadata"]["name"]): e for e in yaml.safe_load_all(done.stdout) if e}
+    pod = objects["Deployment", "tenon-catalog"]["spec"]["template"]["spec"]
+    given, [volume], [mount] = variables(pod), pod["volumes"], pod["containers"][0]["volumeMounts"]
+    names = ("TENON_ISOLATED_VPC", "TENON_RESERVED_ENIS", "TENON_VM_MEMORY_OVERHEAD")
+    assert [given[each] for each in names] == ["true", "1", "0"]
+    [(file, text)] = objects["ConfigMap", volume["configMap"]["name"]]["data"].items()
+    assert given["TENON_PRICE_FILE"] == f"{mount['mountPath']}/{file}"
+    assert json.loads(text) == values["prices"]
+    shadow = variables(pod_of("catalog", "aws.region=eu-west-1,aws.vmMemoryOverhead=0.06"))
+    assert (shadow["TENON_REGION"], shadow["TENON_VM_MEMORY_OVERHEAD"]) == ("eu-west-1", "0.06")
 
 
 def test_the_pod_monitor_finds_every_service_and_has_its_token():

@@ -20,7 +20,15 @@ aws:
   clusterEndpoint: ""
   clusterCABundle: ""
   interruptionQueue: ""
-  region: ""
+  region: "" # With no cloud, shadow mode uses this region's bundled prices.
+  # Never call the Pricing API, which has no route from the VPC.
+  isolatedVPC: false
+  # On-demand dollars an hour that replace all others, such as {m5.large: 0.096}.
+  prices: {}
+  # Network interfaces that give pods no address. The VPC CNI's custom networking needs 1.
+  reservedENIs: 0
+  # The share of an instance's memory that its kubelet never sees.
+  vmMemoryOverhead: 0.075
 
 image:
   # Build it from deploy/Dockerfile, and push it where your nodes can pull from. No registry has

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tenon_cloud.ec2.capacity import allocatable_of
 from tenon_cloud.ec2.region_offerings import RegionOfferings, catalog_for
 from tenon_model import labels
-from tenon_model.catalog import Catalog, Zone
+from tenon_model.catalog import Catalog, CatalogOptions, Zone
 from tenon_model.class_status import ClassStatus
 from tenon_model.node import Node
 from tenon_model.node_class import NodeClass, Term
@@ -15,7 +15,11 @@ from tenon_model.quantity import MEBIBYTE, MEMORY
 
 
 def resolved_catalog(
-    region: RegionOfferings, node_class: NodeClass, status: ClassStatus, in_use: Mapping[str, int]
+    region: RegionOfferings,
+    node_class: NodeClass,
+    status: ClassStatus,
+    in_use: Mapping[str, int],
+    options: CatalogOptions,
 ) -> Catalog:
     """Returns the instance types that have an image, in the zones that have a subnet.
 
@@ -35,7 +39,8 @@ def resolved_catalog(
         ready=status.ready,
         selectors=replace(node_class.selectors, placement_group=Term(group.id) if group else None),
     )
-    catalog, specs = catalog_for(region, resolved), {each.name: each for each in region.specs}
+    catalog = catalog_for(region, resolved, options)
+    specs = {each.name: each for each in region.specs}
     types = []
     for kind in catalog.instance_types:
         if memory := status.memory.get(kind.name):
@@ -45,7 +50,8 @@ def resolved_catalog(
         can_join_group = not group or group.strategy in specs[kind.name].placement_strategies
         if can_join_group and status.image_for(kind.labels):
             types.append(kind)
-    return replace(catalog, instance_types=tuple(types))
+    estimated = tuple(each.name for each in types if each.name in region.on_demand_estimated)
+    return replace(catalog, instance_types=tuple(types), on_demand_estimated=estimated)
 
 
 def learn_memory(

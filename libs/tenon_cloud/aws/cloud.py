@@ -15,7 +15,7 @@ from tenon_cloud.aws.fleet import AwsFleet
 from tenon_cloud.aws.live_offerings import LiveOfferings, NoOfferings
 from tenon_cloud.aws.resolving import resolve
 from tenon_cloud.aws.tags import Owner
-from tenon_model.catalog import Catalog
+from tenon_model.catalog import DEFAULT_OPTIONS, Catalog, CatalogOptions
 from tenon_model.class_status import ClassStatus, Condition
 from tenon_model.node import Node
 from tenon_model.node_class import NodeClass
@@ -35,9 +35,11 @@ class AwsCloud:
         *,
         read_only: bool = False,
         given: GivenCluster | None = None,
+        options: CatalogOptions = DEFAULT_OPTIONS,
     ) -> None:
         self._api = Api(region, read_only=read_only)
-        self._live = LiveOfferings(self._api)
+        self._live = LiveOfferings(self._api, options)
+        self._options = options
         self._cluster_name = cluster_name
         self._queue = queue
         self._given = given or GivenCluster()
@@ -89,7 +91,7 @@ class AwsCloud:
             status, memory=learn_memory(region_offerings, node_class, nodes, status.memory)
         )
         catalog = await asyncio.to_thread(
-            resolved_catalog, region_offerings, node_class, status, in_use
+            resolved_catalog, region_offerings, node_class, status, in_use, self._options
         )
         return Offered(node_class, catalog, _warned(status, warnings))
 

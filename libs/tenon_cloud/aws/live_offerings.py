@@ -2,18 +2,18 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sized
+from collections.abc import Awaitable, Callable, Sized
 from contextlib import suppress
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tenon_cloud.aws.api import Api, AwsError
-from tenon_cloud.aws.prices import on_demand_prices, spot_prices
-from tenon_cloud.ec2.region_offerings import RegionOfferings
-from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_offerings
+from tenon_cloud.aws.prices import has_pricing_api, on_demand_prices, spot_prices, stand_in_prices
+from tenon_cloud.ec2.on_demand import OnDemandPrices
+from tenon_cloud.ec2.region_offerings import RegionOfferings, region_offerings
+from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_region, bundled_specs
 from tenon_cloud.ec2.specs import InstanceSpec, read_spec
-from tenon_cloud.ec2.spot import estimate_spot_price
-from tenon_model.catalog import Catalog, Offering, Zone
+from tenon_model.catalog import Catalog, CatalogOptions
 from tenon_model.labels import ON_DEMAND, SPOT
 
 SLOW_SECONDS = 12 * 3600.0
@@ -25,7 +25,7 @@ Listed = dict[InstanceSpec, list[str]]  # Each type, and the zones that offer it
 
 
 class NoOfferings(Exception):
-    """The region's offerings can be neither read nor found in a bundled snapshot."""
+    """The region's instance types can be neither read nor found in a bundled snapshot."""
 
 
 class _CachedLookup(Generic[T]):
@@ -58,12 +58,16 @@ class _CachedLookup(Generic[T]):
 class LiveOfferings:
     """A region's offerings, kept current.
 
-    Data that cannot be read is replaced by the last good copy, or else by the bundled snapshot of
-    the same region.
+    Data that cannot be read is replaced by the last good copy, or else by the bundled snapshot.
+    A type that is left with no price gets an estimate.
     """
 
-    def __init__(self, api: Api, clock: Callable[[], float] = monotonic) -> None:
+    def __init__(
+        self, api: Api, options: CatalogOptions, clock: Callable[[], float] = monotonic
+    ) -> None:
         self._api = api
+        self._given_prices = options.prices
+        self._reads_prices = has_pricing_api(api.region) and not options.isolated_vpc
         self._clock = clock
         self._types = _CachedLookup("instance types", _listed_types, SLOW_SECONDS)
         self._on_demand = _CachedLookup("on-demand prices", on_demand_prices, SLOW_SECONDS)
@@ -72,7 +76,9 @@ class LiveOfferings:
 
     async def refresh(self) -> list[str]:
         """Reads the data that has expired, and returns a message for each failure."""
-        lookups = (self._types, self._on_demand, self._spot)
+        lookups: list[_CachedLookup[Any]] = [self._types, self._spot]
+        if self._reads_prices:
+            lookups.insert(1, self._on_demand)
         async with self._refreshing, asyncio.TaskGroup() as group:
             for lookup in lookups:
                 group.create_task(lookup.refresh(self._api, self._clock()))
@@ -91,65 +97,45 @@ class LiveOfferings:
             earlier = None
         warnings: list[str] = []
         listed = self._listed(warnings)
-        on_demand, dated = self._on_demand_prices(earlier, warnings)
+        on_demand = self._on_demand_prices(earlier, warnings).overridden_by(self._given_prices)
+        if all(spec.name in self._given_prices for spec in listed):
+            on_demand = OnDemandPrices(self._given_prices)
+        on_demand = on_demand.completed(list(listed), bundled_specs().values())
         spot = self._spot_prices(earlier, warnings)
-        zones = sorted({zone for each in listed.values() for zone in each})
-        region = RegionOfferings(
-            region=self._api.region,
-            zones=tuple(map(Zone, zones)),
-            default_zones=tuple(zones),
-            specs=tuple(listed),
-            offerings={
-                spec.name: tuple(_offerings(spec, offered_in, on_demand.get(spec.name), spot))
-                for spec, offered_in in listed.items()
-            },
-            prices_dated=dated,
-            spot_estimated=not spot,
-        )
-        return region, warnings
+        return region_offerings(self._api.region, listed, on_demand, spot), warnings
 
     def _listed(self, warnings: list[str]) -> Listed:
         lookup = self._types
         if lookup.value:
             _warn(warnings, lookup.problem, "the last good list")
             return lookup.value
-        snapshot = self._snapshot(lookup.problem, warnings)
-        return {
-            spec: sorted({each.zone for each in snapshot.offerings[spec.name]})
-            for spec in snapshot.specs
-        }
+        try:
+            snapshot = bundled_region(self._api.region)
+        except UnknownRegion:
+            problem = f"{lookup.problem}, and no snapshot of that region is bundled"
+            raise NoOfferings(problem) from None
+        _warn(warnings, lookup.problem, f"the bundled snapshot of {snapshot.prices_dated}")
+        return snapshot.offered_in()
 
-    def _on_demand_prices(
-        self, earlier: Catalog | None, warnings: list[str]
-    ) -> tuple[dict[str, float], str | None]:
-        lookup = self._on_demand
-        logged = _prices(earlier, ON_DEMAND) if earlier and not earlier.prices_dated else {}
-        if prices := lookup.value or {name: price for (name, _), price in logged.items()}:
+    def _on_demand_prices(self, earlier: Catalog | None, warnings: list[str]) -> OnDemandPrices:
+        lookup, logged = self._on_demand, {}
+        if self._reads_prices and earlier and not earlier.prices_dated:
+            logged = {name: price for (name, _), price in _prices(earlier, ON_DEMAND).items()}
+        stand_in, source = stand_in_prices(self._api.region)
+        if prices := lookup.value or logged:
             _warn(warnings, lookup.problem, "the last good prices")
-            return prices, None
-        snapshot = self._snapshot(lookup.problem, warnings)
-        prices = {
-            name: each.price
-            for name, offerings in snapshot.offerings.items()
-            for each in offerings
-            if each.capacity_type == ON_DEMAND
-        }
-        return prices, snapshot.prices_dated
+            # Beside current prices, an old one is only an estimate.
+            return OnDemandPrices(stand_in.prices, frozenset(stand_in.prices)).overridden_by(prices)
+        _warn(warnings, lookup.problem, source)
+        return stand_in
 
     def _spot_prices(
         self, earlier: Catalog | None, warnings: list[str]
     ) -> dict[tuple[str, str], float]:
-        logged = _prices(earlier, SPOT) if earlier and not earlier.spot_estimated else {}
+        logged = _prices(earlier, SPOT) if earlier else {}
         prices = self._spot.value or logged
         _warn(warnings, self._spot.problem, "the last good prices" if prices else "estimates")
         return prices
-
-    def _snapshot(self, problem: str, warnings: list[str]) -> RegionOfferings:
-        with suppress(UnknownRegion):
-            snapshot = bundled_offerings(self._api.region)
-            _warn(warnings, problem, f"the bundled snapshot of {snapshot.prices_dated}")
-            return snapshot
-        raise NoOfferings(f"{problem}, and no snapshot of that region is bundled")
 
 
 def _warn(warnings: list[str], problem: str, substitute: str) -> None:
@@ -158,25 +144,14 @@ def _warn(warnings: list[str], problem: str, substitute: str) -> None:
 
 
 def _prices(catalog: Catalog, capacity_type: str) -> dict[tuple[str, str], float]:
+    """The catalog's prices by instance type and zone, except for its estimates."""
     return {
         (kind.name, each.zone): each.price
         for kind in catalog.instance_types
+        if not catalog.is_estimate(kind.name, capacity_type)
         for each in kind.offerings
         if each.capacity_type == capacity_type
     }
-
-
-def _offerings(
-    spec: InstanceSpec, zones: list[str], price: float | None, spot: dict[tuple[str, str], float]
-) -> Iterator[Offering]:
-    """Yields the type's on-demand and spot offerings, except those whose price is unknown."""
-    if price:
-        yield from (Offering(zone, ON_DEMAND, price) for zone in zones)
-    for zone in zones if spec.spot else ():
-        if (spec.name, zone) in spot:
-            yield Offering(zone, SPOT, spot[spec.name, zone])
-        elif price and not spot:
-            yield Offering(zone, SPOT, estimate_spot_price(spec, zone, price))
 
 
 async def _listed_types(api: Api) -> Listed:

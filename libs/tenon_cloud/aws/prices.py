@@ -4,6 +4,8 @@ import json
 from datetime import UTC, datetime
 
 from tenon_cloud.aws.api import Api, Json
+from tenon_cloud.ec2.on_demand import OnDemandPrices
+from tenon_cloud.ec2.snapshot import DEFAULT_REGION, bundled_region, bundled_regions
 
 _PRODUCT = {
     "operatingSystem": "Linux",
@@ -17,12 +19,33 @@ _FAMILIES = (
     {"productFamily": "Compute Instance (bare metal)", "tenancy": "Shared"},
     {"productFamily": "Compute Instance", "tenancy": "Shared"},
 )
+_YUAN_PER_DOLLAR = 7.0  # Roughly. It only keeps estimates comparable with China's spot prices.
+
+
+def has_pricing_api(region: str) -> bool:
+    """Whether the region's partition has the Pricing API, as GovCloud and ISO ones do not."""
+    return not (region.startswith("us-gov-") or "-iso" in region)
+
+
+def stand_in_prices(region: str) -> tuple[OnDemandPrices, str]:
+    """Returns on-demand prices that need no API, and words for where they come from."""
+    if region in bundled_regions():
+        own = bundled_region(region).on_demand()
+        return own, f"the bundled snapshot of {own.dated}"
+    other = bundled_region(DEFAULT_REGION).on_demand()
+    rate = _YUAN_PER_DOLLAR if _currency(region) == "CNY" else 1
+    prices = {name: round(price * rate, 5) for name, price in other.prices.items()}
+    estimates = OnDemandPrices(prices, frozenset(prices), other.dated)
+    return estimates, f"estimates from the bundled prices of {DEFAULT_REGION}"
+
+
+def _currency(region: str) -> str:
+    return "CNY" if region.startswith("cn-") else "USD"
 
 
 async def on_demand_prices(api: Api) -> dict[str, float]:
     """Returns the on-demand price of each instance type."""
-    prices = {}
-    currency = "CNY" if api.region.startswith("cn-") else "USD"
+    prices, currency = {}, _currency(api.region)
     for family in _FAMILIES:
         wanted = _PRODUCT | family | {"regionCode": api.region}
         matches = [{"Type": "TERM_MATCH", "Field": k, "Value": v} for k, v in wanted.items()]

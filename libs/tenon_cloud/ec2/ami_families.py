@@ -16,6 +16,7 @@ class ImageTraits(Struct, frozen=True):
     # Whether kube-reserved memory follows `maxPods`, and not the network interfaces' limit.
     reserves_by_max_pods: bool = False
     windows_build: str | None = None
+    unbootable_families: tuple[str, ...] = ()  # Of instance types.
 
 
 def _windows(build: str) -> ImageTraits:
@@ -30,7 +31,7 @@ def _windows(build: str) -> ImageTraits:
 
 TRAITS: dict[AmiFamily, ImageTraits] = {
     "AL2": ImageTraits(),
-    "AL2023": ImageTraits(),
+    "AL2023": ImageTraits(unbootable_families=("a1",)),  # It needs Graviton2 or later.
     "Bottlerocket": ImageTraits(
         data_device="/dev/xvdb", volumes=2, honours_pods_per_core=False, reserves_by_max_pods=True
     ),

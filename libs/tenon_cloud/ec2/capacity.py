@@ -3,7 +3,9 @@
 import math
 
 from tenon_cloud.ec2.ami_families import TRAITS
+from tenon_cloud.ec2.branch_interfaces import branch_interfaces
 from tenon_cloud.ec2.specs import InstanceSpec
+from tenon_model.catalog import CatalogOptions
 from tenon_model.node_class import NodeClass, Threshold, cpu_ranges
 from tenon_model.quantity import (
     CPU,
@@ -19,23 +21,29 @@ from tenon_model.quantity import (
 
 EBS_DRIVER = "ebs.csi.aws.com"
 EFA = "vpc.amazonaws.com/efa"
+POD_ENI = "vpc.amazonaws.com/pod-eni"
 
 _GPU_RESOURCES = {"NVIDIA": "nvidia.com/gpu", "AMD": "amd.com/gpu", "Habana": "habana.ai/gaudi"}
 _GRAVITON_RESERVED_MIB = 64
-_HYPERVISOR_SHARE_PER_MILLE = 75  # Karpenter's estimate of the memory that a guest never sees.
 _HARD_EVICTION = {
     MEMORY: ("memory.available", Threshold(amount=100 * MEBIBYTE)),
     EPHEMERAL_STORAGE: ("nodefs.available", Threshold(percent=10)),
 }
 
 
-def capacity_of(spec: InstanceSpec, node_class: NodeClass) -> Resources:
-    counts = {CPU: spec.vcpus, PODS: _max_pods(spec, node_class), **_devices(spec, node_class)}
+def capacity_of(spec: InstanceSpec, node_class: NodeClass, options: CatalogOptions) -> Resources:
+    counts = {
+        CPU: spec.vcpus,
+        PODS: _max_pods(spec, node_class, options),
+        **_devices(spec, node_class),
+    }
     if TRAITS[node_class.ami_family].windows_build:
         counts["vpc.amazonaws.com/PrivateIPv4Address"] = spec.addresses - 1
+    elif branches := branch_interfaces(spec):
+        counts[POD_ENI] = branches
     counts_storage = node_class.further.kubelet.get("localStorageCapacityIsolation", True)
     return {name: count * ONE for name, count in counts.items()} | {
-        MEMORY: _visible_memory(spec),
+        MEMORY: _visible_memory(spec, options.vm_memory_overhead),
         EPHEMERAL_STORAGE: _data_disk(spec, node_class) if counts_storage else 0,
     }
 
@@ -43,7 +51,7 @@ def capacity_of(spec: InstanceSpec, node_class: NodeClass) -> Resources:
 def allocatable_of(spec: InstanceSpec, node_class: NodeClass, capacity: Resources) -> Resources:
     """Subtracts kube-reserved, system-reserved and the hard eviction thresholds from capacity."""
     kubelet = node_class.kubelet
-    withheld = _default_kube_reserved(spec, node_class) | kubelet.kube_reserved
+    withheld = _default_kube_reserved(spec, node_class, capacity) | kubelet.kube_reserved
     add_to(withheld, kubelet.system_reserved)
     if cpus := node_class.further.kubelet.get("reservedSystemCPUs"):  # It replaces both.
         withheld[CPU] = len(set().union(*cpu_ranges(cpus))) * ONE
@@ -52,17 +60,24 @@ def allocatable_of(spec: InstanceSpec, node_class: NodeClass, capacity: Resource
     return {name: max(0, amount - withheld.get(name, 0)) for name, amount in capacity.items()}
 
 
-def attach_limits_of(spec: InstanceSpec, node_class: NodeClass) -> dict[str, int]:
-    """Returns how many EBS volumes pods can attach, beyond the node's own disks."""
+def attach_limits_of(
+    spec: InstanceSpec, node_class: NodeClass, options: CatalogOptions
+) -> dict[str, int]:
+    """Returns how many EBS volumes pods can attach, beyond the node's own disks and interfaces."""
     if not spec.ebs_attachments:
         return {}
     own = max(len(node_class.block_devices), TRAITS[node_class.ami_family].volumes)
+    if spec.ebs_shared:
+        # EC2's limit allows for the first interface. The VPC CNI has attached a spare one by the
+        # time that the EBS driver counts them and tells the scheduler what is left.
+        own += min(1 + options.reserved_enis, spec.interfaces - 1)
     return {EBS_DRIVER: max(0, spec.ebs_attachments - own)}
 
 
-def _visible_memory(spec: InstanceSpec) -> int:
+def _visible_memory(spec: InstanceSpec, overhead: float) -> int:
     mib = spec.memory_mib - (_GRAVITON_RESERVED_MIB if spec.arch == "arm64" else 0)
-    return mib * (1000 - _HYPERVISOR_SHARE_PER_MILLE) // 1000 * MEBIBYTE
+    # Without the rounding, a float's last digit could cost a whole MiB.
+    return (mib - math.ceil(round(mib * overhead, 6))) * MEBIBYTE
 
 
 def _efa_only_on_first_card(node_class: NodeClass) -> int:
@@ -70,15 +85,17 @@ def _efa_only_on_first_card(node_class: NodeClass) -> int:
 
 
 def _addressable_pods(spec: InstanceSpec, taken: int = 0) -> int:
+    usable = spec.interfaces - taken
     # An interface keeps one address for itself; the CNI and kube-proxy pods need none.
-    return (spec.interfaces - taken) * (spec.addresses - 1) + 2
+    return usable * (spec.addresses - 1) + 2 if usable > 0 else 0
 
 
-def _max_pods(spec: InstanceSpec, node_class: NodeClass) -> int:
+def _max_pods(spec: InstanceSpec, node_class: NodeClass, options: CatalogOptions) -> int:
     traits, kubelet = TRAITS[node_class.ami_family], node_class.kubelet
     pods = kubelet.max_pods
     if pods is None:
-        pods = traits.fixed_pods or _addressable_pods(spec, _efa_only_on_first_card(node_class))
+        taken = options.reserved_enis + _efa_only_on_first_card(node_class)
+        pods = traits.fixed_pods or _addressable_pods(spec, taken)
     if kubelet.pods_per_core and traits.honours_pods_per_core:
         return min(pods, kubelet.pods_per_core * spec.vcpus)
     return pods
@@ -110,9 +127,11 @@ def _data_disk(spec: InstanceSpec, node_class: NodeClass) -> int:
     return next((d.volume_size for d in candidates if d.volume_size), traits.data_gib * GIBIBYTE)
 
 
-def _default_kube_reserved(spec: InstanceSpec, node_class: NodeClass) -> Resources:
+def _default_kube_reserved(
+    spec: InstanceSpec, node_class: NodeClass, capacity: Resources
+) -> Resources:
     by_max_pods = TRAITS[node_class.ami_family].reserves_by_max_pods
-    pods = _max_pods(spec, node_class) if by_max_pods else _addressable_pods(spec)
+    pods = capacity[PODS] // ONE if by_max_pods else _addressable_pods(spec)
     # 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
     millicores = sum((60, 10, 5, 5)[: spec.vcpus]) + max(0, spec.vcpus - 4) * 5 // 2
     return {CPU: millicores, MEMORY: (255 + 11 * pods) * MEBIBYTE, EPHEMERAL_STORAGE: GIBIBYTE}

@@ -1,17 +1,22 @@
 """What one EC2 region offers, and the catalog that follows from it for a node class."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 from tenon_cloud.ec2.ami_families import TRAITS
 from tenon_cloud.ec2.capacity import allocatable_of, attach_limits_of, capacity_of
 from tenon_cloud.ec2.compatibility import has_hardware_for
+from tenon_cloud.ec2.on_demand import OnDemandPrices
 from tenon_cloud.ec2.specs import InstanceSpec
+from tenon_cloud.ec2.spot import estimate_spot_price
 from tenon_cloud.ec2.type_labels import type_labels
 from tenon_model import labels
-from tenon_model.catalog import Catalog, InstanceType, Offering, Zone
+from tenon_model.catalog import Catalog, CatalogOptions, InstanceType, Offering, Zone
 from tenon_model.node_class import NodeClass, Reservation
+
+SpotPrices = Mapping[tuple[str, str], float]  # By instance type and zone.
 
 
 class RegionOfferings(Struct, frozen=True):
@@ -24,9 +29,45 @@ class RegionOfferings(Struct, frozen=True):
     offerings: dict[str, tuple[Offering, ...]]  # On-demand and spot, by instance type.
     prices_dated: str | None = None
     spot_estimated: bool = False
+    on_demand_estimated: frozenset[str] = frozenset()
 
 
-def catalog_for(region: RegionOfferings, node_class: NodeClass) -> Catalog:
+def region_offerings(
+    region: str,
+    offered_in: Mapping[InstanceSpec, list[str]],
+    on_demand: OnDemandPrices,
+    spot: SpotPrices,
+) -> RegionOfferings:
+    """Prices each type in the zones that offer it. If `spot` is empty, it is estimated."""
+    zones = sorted({zone for each in offered_in.values() for zone in each})
+    return RegionOfferings(
+        region=region,
+        zones=tuple(map(Zone, zones)),
+        default_zones=tuple(zones),
+        specs=tuple(offered_in),
+        offerings={
+            spec.name: tuple(_offerings(spec, its_zones, on_demand.prices[spec.name], spot))
+            for spec, its_zones in offered_in.items()
+        },
+        prices_dated=on_demand.dated,
+        spot_estimated=not spot,
+        on_demand_estimated=on_demand.estimated,
+    )
+
+
+def _offerings(
+    spec: InstanceSpec, zones: list[str], price: float, spot: SpotPrices
+) -> Iterator[Offering]:
+    for zone in zones:
+        yield Offering(zone, labels.ON_DEMAND, price)
+    for zone in zones if spec.spot else ():
+        if not spot:
+            yield Offering(zone, labels.SPOT, estimate_spot_price(spec, zone, price))
+        elif (spec.name, zone) in spot:  # EC2 quotes a price wherever it sells the type as spot.
+            yield Offering(zone, labels.SPOT, spot[spec.name, zone])
+
+
+def catalog_for(region: RegionOfferings, node_class: NodeClass, options: CatalogOptions) -> Catalog:
     """Returns the types that the class can launch in its zones, sized by its kubelet and disks."""
     open_zones = {zone.name for zone in node_class.zones} or set(region.default_zones)
     # With no subnets to go by, a reservation is taken to be in a zone that the class can reach.
@@ -47,13 +88,18 @@ def catalog_for(region: RegionOfferings, node_class: NodeClass) -> Catalog:
             and _can_launch(node_class, spec)
             and has_hardware_for(spec, node_class.further)
         ):
-            types.append(_instance_type(spec, node_class, tuple(offerings)))
+            types.append(_instance_type(spec, node_class, options, tuple(offerings)))
     zones = _zones(open_zones | {each.zone for each in reservations}, region, node_class)
-    return Catalog(region.region, zones, tuple(types), region.prices_dated, region.spot_estimated)
+    estimated = tuple(each.name for each in types if each.name in region.on_demand_estimated)
+    dated = region.prices_dated
+    return Catalog(region.region, zones, tuple(types), dated, region.spot_estimated, estimated)
 
 
 def _can_launch(node_class: NodeClass, spec: InstanceSpec) -> bool:
-    is_windows = TRAITS[node_class.ami_family].windows_build is not None
+    traits = TRAITS[node_class.ami_family]
+    if spec.family in traits.unbootable_families:
+        return False
+    is_windows = traits.windows_build is not None
     return node_class.ready and (spec.arch == "amd64" or not is_windows)
 
 
@@ -75,9 +121,12 @@ def _reserved_offering(reservation: Reservation) -> Offering:
 
 
 def _instance_type(
-    spec: InstanceSpec, node_class: NodeClass, offerings: tuple[Offering, ...]
+    spec: InstanceSpec,
+    node_class: NodeClass,
+    options: CatalogOptions,
+    offerings: tuple[Offering, ...],
 ) -> InstanceType:
-    capacity = capacity_of(spec, node_class)
+    capacity = capacity_of(spec, node_class, options)
     build = TRAITS[node_class.ami_family].windows_build
     group = node_class.selectors.placement_group
     of_class = {labels.WINDOWS_BUILD: build, labels.PLACEMENT_GROUP_ID: group.id if group else None}
@@ -88,5 +137,5 @@ def _instance_type(
         offerings=offerings,
         labels=type_labels(spec) | {key: value for key, value in of_class.items() if value},
         operating_systems=("windows" if build else "linux",),
-        attach_limits=attach_limits_of(spec, node_class),
+        attach_limits=attach_limits_of(spec, node_class, options),
     )

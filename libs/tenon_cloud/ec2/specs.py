@@ -8,6 +8,8 @@ from msgspec import Struct
 
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _STRATEGIES = ("cluster", "partition", "spread")
+# High-memory families put their size before the generation: `u-6tb1` is category u, generation 1.
+_FAMILY = re.compile(r"(?P<category>[a-z]+)(?:-[0-9]+tb)?(?P<generation>[0-9]+)")
 
 
 class Device(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -38,6 +40,7 @@ class InstanceSpec(Struct, frozen=True, gc=False, omit_defaults=True):
     enclaves: bool = False
     ebs_mbps: int = 0  # Zero unless the type is EBS-optimized by default.
     ebs_attachments: int = 0  # Zero if unknown.
+    ebs_shared: bool = False  # Whether each further network interface takes one of those.
     disk_gb: int = 0  # All instance store volumes together.
     disk_is_nvme: bool = False
     gpu: Device | None = None
@@ -47,6 +50,21 @@ class InstanceSpec(Struct, frozen=True, gc=False, omit_defaults=True):
     ena: bool = True
     nested_virtualization: bool = False
     placement_strategies: tuple[str, ...] = _STRATEGIES
+
+    @property
+    def family(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def category(self) -> str:
+        """The letters before the generation. Empty if the name is not of the usual form."""
+        parts = _FAMILY.match(self.name)
+        return parts["category"] if parts else ""
+
+    @property
+    def generation(self) -> int:
+        parts = _FAMILY.match(self.name)
+        return int(parts["generation"]) if parts else 0
 
 
 def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
@@ -62,6 +80,7 @@ def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
     strategies = tuple(
         sorted(description.get("PlacementGroupInfo", {}).get("SupportedStrategies", ()))
     )
+    hypervisor = description.get("Hypervisor", "")
     return InstanceSpec(
         name=description["InstanceType"],
         vcpus=description["VCpuInfo"]["DefaultVCpus"],
@@ -71,13 +90,15 @@ def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:
         interfaces=cards[network["DefaultNetworkCardIndex"]]["MaximumNetworkInterfaces"],
         addresses=network["Ipv4AddressesPerInterface"],
         arch=arch,
-        hypervisor=description.get("Hypervisor", ""),
+        hypervisor=hypervisor,
         network_mbps=_network_mbps(network),
         efas=network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
         encrypts_in_transit=network.get("EncryptionInTransitSupported", False),
         enclaves=description.get("NitroEnclavesSupport") == "supported",
         ebs_mbps=ebs.get("EbsOptimizedInfo", {}).get("MaximumBandwidthInMbps", 0) * optimized,
         ebs_attachments=ebs.get("MaximumEbsAttachments", 0),
+        # EC2 calls Xen's limit shared too, but there the interfaces do not count against it.
+        ebs_shared=ebs.get("AttachmentLimitType") == "shared" and hypervisor != "xen",
         disk_gb=disks.get("TotalSizeInGB", 0),
         disk_is_nvme=disks.get("NvmeSupport", "unsupported") != "unsupported",
         gpu=_device(description.get("GpuInfo", {}).get("Gpus")),

@@ -1,13 +1,8 @@
 """The labels that describe an instance type, spelt as Karpenter spells them."""
 
-import re
-
 from tenon_cloud.ec2.specs import InstanceSpec
 from tenon_model import labels
 from tenon_model.labels import Labels
-
-# High-memory families put their size before the generation: `u-6tb1` is category u, generation 1.
-_FAMILY = re.compile(r"(?P<category>[a-z]+)(?:-[0-9]+tb)?(?P<generation>[0-9]+)")
 
 
 def type_labels(spec: InstanceSpec) -> Labels:
@@ -26,9 +21,9 @@ def type_labels(spec: InstanceSpec) -> Labels:
         labels.NITRO_ENCLAVES: _flag(spec.enclaves),
         labels.TENANCY: "default",
     }
-    if parts := _FAMILY.match(family):
-        found[labels.CATEGORY] = parts["category"]
-        found[labels.GENERATION] = parts["generation"]
+    if category := spec.category:
+        found[labels.CATEGORY] = category
+        found[labels.GENERATION] = str(spec.generation)
     if spec.network_mbps:
         found[labels.NETWORK_BANDWIDTH] = str(spec.network_mbps)
     if spec.ebs_mbps:

@@ -8,12 +8,12 @@ from typing import cast
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from tenon_model.catalog import Catalog
-from tenon_model.labels import SPOT
+from tenon_model import labels
 from tenon_model.move import MoveOptions, MoveReason
 from tenon_model.node import NodeClaim
 from tenon_model.plan import Event, Rejection, SolveOptions
 from tenon_model.pod import PodGroup
+from tenon_model.prices import Prices
 from tenon_model.quantity import Resources, format_resources
 from tenon_model.report import (
     ClaimReport,
@@ -25,7 +25,7 @@ from tenon_model.report import (
     Quantities,
     Summary,
 )
-from tenon_model.snapshot import Snapshot
+from tenon_model.snapshot import Setup, Snapshot
 from tenon_policy.guards import needs_another_node
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.draining import with_room_for_draining
@@ -63,9 +63,8 @@ def plan_report(
         lower_bound_per_hour=min(int(plan.lower_bound * 1e6 + 1e-3) / 1e6, price),
         solve_seconds=round(seconds, 6),
     )
-    _credit_prices(summary, plan.claims, snapshot.setup.catalogs.values())
     report = PlanReport(
-        node_claims=_claim_reports(plan.claims),
+        node_claims=_claim_reports(plan.claims, snapshot.setup),
         placements=plan.placements,
         unschedulable=plan.unschedulable,
         rejected=list(rejected),
@@ -74,6 +73,7 @@ def plan_report(
         summary=summary,
         pods=sorted(_pod_reports(snapshot.pending), key=lambda p: p.pod) if show_pods else UNSET,
     )
+    note_estimates(summary, snapshot, report.node_claims, with_nodes=bool(settlement))
     if settlement:
         _add_moves(report, settlement)
         report.events += _jobs_past_their_retries(snapshot, settlement)
@@ -113,15 +113,28 @@ def _add_moves(report: PlanReport, settlement: Settlement) -> None:
     summary.evictions = sum(move.evictions for move in moves)
 
 
-def _credit_prices(summary: Summary, claims: list[NodeClaim], catalogs: Iterable[Catalog]) -> None:
-    """Notes in the summary how old the prices are, and whether spot prices are estimates."""
-    for catalog in catalogs:
+def note_estimates(
+    summary: Summary, snapshot: Snapshot, claims: Iterable[ClaimReport], *, with_nodes: bool
+) -> None:
+    """Notes in the summary how old the prices are, and which of those that it sums are estimates.
+
+    They are the prices of the claims and, `with_nodes`, of the snapshot's nodes.
+    """
+    for catalog in snapshot.setup.catalogs.values():
         summary.prices_dated = catalog.prices_dated or summary.prices_dated
-        if catalog.spot_estimated and any(claim.capacity_type == SPOT for claim in claims):
+    priced = [each.labels for each in claims]
+    priced += [each.labels for each in snapshot.nodes if with_nodes]
+    on_demand = set(summary.on_demand_prices_estimated or ())
+    for known in filter(Prices(snapshot.setup).is_estimate, priced):
+        if known[labels.CAPACITY_TYPE] == labels.SPOT:
             summary.spot_prices_estimated = True
+        else:
+            on_demand.add(known[labels.INSTANCE_TYPE])
+    summary.on_demand_prices_estimated = sorted(on_demand) or UNSET
 
 
-def _claim_reports(claims: list[NodeClaim]) -> list[ClaimReport]:
+def _claim_reports(claims: list[NodeClaim], setup: Setup) -> list[ClaimReport]:
+    prices = Prices(setup)
     spelt: dict[int, Quantities] = {}  # Claims of one type share their dictionaries.
 
     def shared(amounts: Resources) -> Quantities:
@@ -146,6 +159,7 @@ def _claim_reports(claims: list[NodeClaim]) -> list[ClaimReport]:
             requested=shared(each.requested),
             requirements=each.requirements,
             instance_type_options=each.instance_type_options,
+            price_estimated=prices.is_estimate(each.labels) or UNSET,
         )
         for each in claims
     ]

@@ -9,7 +9,9 @@ from typing import Any, BinaryIO
 import click
 from msgspec.structs import replace
 
+from tenon_cli.catalog.bundled import BundledCatalogs
 from tenon_cli.catalog.refresh import live_catalog
+from tenon_cli.catalog_flags import catalog_flags, take_catalog_options
 from tenon_cli.terminal import (
     ANY_PATH,
     Unusable,
@@ -19,7 +21,7 @@ from tenon_cli.terminal import (
     print_document,
     print_table,
 )
-from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_catalog
+from tenon_cloud.ec2.snapshot import DEFAULT_REGION
 from tenon_manifests.catalog_file import read_catalog_file, write_catalog
 from tenon_manifests.errors import InputError
 from tenon_manifests.load import load_paths
@@ -31,8 +33,14 @@ from tenon_model.catalog import Catalog, InstanceType
 from tenon_model.node_class import NodeClass
 from tenon_model.quantity import CPU, GIBIBYTE, MEMORY, ONE, PODS, QuantityError, parse_quantity
 from tenon_model.requirement import selects
+from tenon_model.text import counted
 
 _NO_PRICE = float("inf")
+
+
+_prices_only = click.option(
+    "--prices-only", is_flag=True, help="Write a file for --price-file instead, without estimates."
+)
 
 
 @click.group()
@@ -49,7 +57,7 @@ def catalog() -> None:
 def _catalog_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the flags that choose a catalog, and hands the command `chosen` in their place."""
 
-    @click.option("--region", default="us-east-1", show_default=True, metavar="NAME")
+    @click.option("--region", default=DEFAULT_REGION, show_default=True, metavar="NAME")
     @click.option(
         "--catalog", "file", metavar="FILE", type=ANY_PATH, help="A catalog file to read instead."
     )
@@ -62,6 +70,7 @@ def _catalog_options(command: Callable[..., None]) -> Callable[..., None]:
         help="Manifests with an EC2NodeClass, which then decides sizes and zones.",
     )
     @click.option("--node-class", metavar="NAME", help="Which one, if they hold several.")
+    @catalog_flags
     @functools.wraps(command)
     def with_catalog(
         region: str,
@@ -72,13 +81,16 @@ def _catalog_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         if file and (paths or node_class):
             raise click.UsageError("a --catalog file is the whole truth: no node class changes it")
+        options = take_catalog_options(rest, file)
         try:
             if file:
                 chosen = read_catalog_file(file)
             else:
-                chosen = bundled_catalog(_node_class(paths, node_class), region)
+                chosen = BundledCatalogs(region, options).catalog_for(
+                    _node_class(paths, node_class)
+                )
             command(chosen=chosen, **rest)
-        except (InputError, UnknownRegion) as error:
+        except InputError as error:
             raise Unusable(str(error)) from error
 
     return with_catalog
@@ -178,7 +190,7 @@ def list_types(
         print_document(json.loads(listed), output)
         return
     if types:
-        _print_types(types, spot_estimated=chosen.spot_estimated, wide=output == "wide")
+        _print_types(chosen, types, wide=output == "wide")
     note(
         f"{len(types)} of {len(chosen.instance_types)} types in {chosen.region}. "
         f"CPU and memory are what pods may use. {_provenance(chosen)}"
@@ -187,8 +199,9 @@ def list_types(
 
 @catalog.command()
 @click.argument("target", type=click.File("wb"), default="-", metavar="[FILE]")
+@_prices_only
 @_catalog_options
-def export(chosen: Catalog, target: BinaryIO) -> None:
+def export(chosen: Catalog, target: BinaryIO, prices_only: bool) -> None:
     """Write a catalog file for --catalog, to FILE or standard output.
 
     \b
@@ -196,7 +209,7 @@ def export(chosen: Catalog, target: BinaryIO) -> None:
       tenon catalog export catalog.json
       tenon catalog export -f classes.yaml --node-class gpu > gpu.json
     """
-    target.write(write_catalog(chosen))
+    target.write(_price_file(chosen) if prices_only else write_catalog(chosen))
     note(f"{len(chosen.instance_types)} types in {chosen.region}. {_provenance(chosen)}")
 
 
@@ -205,8 +218,15 @@ def export(chosen: Catalog, target: BinaryIO) -> None:
 @click.option("--region", metavar="NAME", help="[default: the AWS SDK's]")
 @click.option("-f", "--filename", "paths", multiple=True, metavar="PATH", help="As in `export`.")
 @click.option("--node-class", metavar="NAME", help="Which one, if they hold several.")
+@_prices_only
+@catalog_flags
 def refresh(
-    target: BinaryIO, region: str | None, paths: Sequence[str], node_class: str | None
+    target: BinaryIO,
+    region: str | None,
+    paths: Sequence[str],
+    node_class: str | None,
+    prices_only: bool,
+    **flags: Any,
 ) -> None:
     """Write a catalog file of today's types and prices, read with your AWS credentials.
 
@@ -215,11 +235,22 @@ def refresh(
       tenon catalog refresh --region eu-west-1 catalog.json
     """
     try:
-        live = live_catalog(region, _node_class(paths, node_class))
+        live = live_catalog(region, _node_class(paths, node_class), take_catalog_options(flags))
     except InputError as error:
         raise Unusable(str(error)) from error
-    target.write(write_catalog(live))
+    target.write(_price_file(live) if prices_only else write_catalog(live))
     note(f"{len(live.instance_types)} types in {live.region}. {_provenance(live)}")
+
+
+def _price_file(chosen: Catalog) -> bytes:
+    """The on-demand prices, without the estimates, which a price file would pass off as known."""
+    prices = {
+        kind.name: price
+        for kind in chosen.instance_types
+        if (price := _cheapest(kind, labels.ON_DEMAND))
+        and not chosen.is_estimate(kind.name, labels.ON_DEMAND)
+    }
+    return json.dumps(prices, indent=2).encode() + b"\n"
 
 
 def _narrowed(chosen: Catalog, selector: str) -> Sequence[InstanceType]:
@@ -251,15 +282,15 @@ def _devices(kind: InstanceType) -> str:
     return "x".join(kind.labels[key] for key in keys if key in kind.labels)
 
 
-def _print_types(types: Sequence[InstanceType], *, spot_estimated: bool, wide: bool) -> None:
-    spot = "SPOT(EST.)" if spot_estimated else "SPOT"
+def _print_types(chosen: Catalog, types: Sequence[InstanceType], *, wide: bool) -> None:
+    spot = "SPOT(EST.)" if chosen.spot_estimated else "SPOT"
     headers = ["NAME", "ARCH", "CPU", "MEMORY", "PODS", "GPU", "ON-DEMAND", spot]
     if wide:
         headers += ["RESERVED", "MAKER", "NVME-GB", "ZONES"]
-    print_table(headers, [_row(kind)[: len(headers)] for kind in types])
+    print_table(headers, [_row(chosen, kind)[: len(headers)] for kind in types])
 
 
-def _row(kind: InstanceType) -> list[object]:
+def _row(chosen: Catalog, kind: InstanceType) -> list[object]:
     return [
         kind.name,
         kind.labels.get(labels.ARCH),
@@ -267,7 +298,10 @@ def _row(kind: InstanceType) -> list[object]:
         f"{kind.allocatable.get(MEMORY, 0) / GIBIBYTE:.1f}Gi",
         kind.allocatable.get(PODS, 0) // ONE,
         _devices(kind),
-        dollars(_cheapest(kind, labels.ON_DEMAND)),
+        dollars(
+            _cheapest(kind, labels.ON_DEMAND),
+            estimated=chosen.is_estimate(kind.name, labels.ON_DEMAND),
+        ),
         dollars(_cheapest(kind, labels.SPOT)),
         sum(each.count or 0 for each in kind.offerings) or None,
         kind.labels.get(labels.CPU_MANUFACTURER),
@@ -279,4 +313,6 @@ def _row(kind: InstanceType) -> list[object]:
 def _provenance(chosen: Catalog) -> str:
     dated = f", from a snapshot of {chosen.prices_dated}" if chosen.prices_dated else ""
     estimated = "; spot prices are estimates" if chosen.spot_estimated else ""
+    if count := len(chosen.on_demand_estimated):
+        estimated += f"; on-demand prices are estimates (~) for {counted(count, 'type')}"
     return f"Prices are dollars an hour{dated}{estimated}."

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 import msgspec
 
+from tenon_cli.catalog_flags import catalog_flags, take_catalog_options
 from tenon_cli.solver_flags import SOLVER_FLAGS, Amount
 from tenon_cli.terminal import ANY_PATH, Command, Unusable, ascii_json, note, yaml_text
 from tenon_model.move import MoveOptions
@@ -72,6 +73,7 @@ def _read_sizes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
     "--catalog", metavar="FILE", type=ANY_PATH, help="Instance types and prices, in place of EC2's."
 )
 @click.option("--region", default="us-east-1", help="The region of the bundled EC2 snapshot.")
+@catalog_flags
 @_solver_options
 @click.option(
     "--effort",
@@ -152,11 +154,12 @@ def plan(
         from tenon_manifests.errors import InputError
         from tenon_manifests.files import sources_in
         from tenon_solver.report.comparison import PricedFleet, change_between
-        from tenon_solver.report.plan_report import plan_report
+        from tenon_solver.report.plan_report import note_estimates, plan_report
 
+        catalog_options = take_catalog_options(choices, catalog)
         try:
             scenarios, sources = (
-                ScenarioReader(catalog, region, kubeconfig, context),
+                ScenarioReader(catalog, region, catalog_options, kubeconfig, context),
                 list(sources_in(paths)),
             )
             loaded, snapshot = scenarios.read(sources, scale, without_zone)
@@ -186,6 +189,8 @@ def plan(
                 else (as_it_is, old)
             )
             report.change = change_between(PricedFleet(*before), PricedFleet(snapshot, report))
+            note_estimates(report.summary, before[0], before[1].node_claims, with_nodes=True)
+            note_estimates(report.summary, snapshot, (), with_nodes=True)
         gc.freeze()  # Or the first collection would walk all that was just built.
     print_notes(loaded, snapshot.pending)
     if baseline and isinstance(old, Scenario):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +12,7 @@ from tenon_manifests.errors import InputError, excerpt
 from tenon_manifests.files import sources_in
 from tenon_manifests.kinds import Manifest
 from tenon_manifests.load import LoadedInput, load_sources
-from tenon_model.catalog import Catalog
+from tenon_model.catalog import Catalog, CatalogOptions
 from tenon_model.node_class import NodeClass
 from tenon_model.plan import Rejection
 from tenon_model.pod import PodGroup
@@ -39,9 +38,14 @@ class ScenarioReader:
     """
 
     def __init__(
-        self, catalog: str | None, region: str, kubeconfig: str | None, context: str | None
+        self,
+        catalog: str | None,
+        region: str,
+        options: CatalogOptions,
+        kubeconfig: str | None,
+        context: str | None,
     ) -> None:
-        self._catalog_for = _catalog_source(catalog, region)
+        self._catalog_for = _catalog_source(catalog, region, options)
         self._live: list[Manifest] = []
         self._live_rejected: list[Rejection] = []
         if kubeconfig:
@@ -109,19 +113,14 @@ def _without_zones(snapshot: Snapshot, zones: Sequence[str]) -> Snapshot:
     return without_zones(snapshot, {known[zone] for zone in zones})
 
 
-def _catalog_source(path: str | None, region: str) -> Callable[[NodeClass], Catalog]:
+def _catalog_source(
+    path: str | None, region: str, options: CatalogOptions
+) -> Callable[[NodeClass], Catalog]:
     if path is None:
-        return partial(_bundled, region)
+        from tenon_cli.catalog.bundled import BundledCatalogs
+
+        return BundledCatalogs(region, options).catalog_for
     from tenon_manifests.catalog_file import read_catalog_file
 
     catalog = read_catalog_file(path)
     return lambda _: catalog
-
-
-def _bundled(region: str, node_class: NodeClass) -> Catalog:
-    from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_catalog
-
-    try:
-        return bundled_catalog(node_class, region)
-    except UnknownRegion as error:
-        raise InputError(str(error)) from error

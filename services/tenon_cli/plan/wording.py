@@ -144,17 +144,19 @@ def summary_lines(report: PlanReport, quote: Callable[[str], str] = printable) -
         change = f"${before:,.4f} an hour now, ${after:,.4f} after"
         yield f"Nodes: {change} {counted(summary.evictions or 0, 'eviction')}."
         yield "That is the best case: budgets are set aside, and every pod lands as planned."
-    if not claims:
-        return
-    price, bound = summary.price_per_hour, summary.lower_bound_per_hour
+    if claims:
+        yield from _price_lines(report)
+    if (claims or before is not UNSET or report.change) and (caveat := summary.price_note(quote)):
+        yield f"{caveat[0].upper()}{caveat[1:]}."
+
+
+def _price_lines(report: PlanReport) -> Iterator[str]:
+    price, bound = report.summary.price_per_hour, report.summary.lower_bound_per_hour
     yield f"Price: ${price:,.4f} an hour, ${price * HOURS_A_MONTH:,.2f} a month."
     gap = f", and this plan is {price / bound - 1:.1%} above that" if bound else ""
     yield f"Bound: no nodes that hold these pods cost under ${bound:,.4f} an hour{gap}."
-    cpu, memory = _fill(claims, CPU), _fill(claims, MEMORY)
+    cpu, memory = _fill(report.node_claims, CPU), _fill(report.node_claims, MEMORY)
     yield f"Fill:  {cpu} of CPU and {memory} of memory, DaemonSets included."
-    if summary.prices_dated:
-        estimated = "; spot prices are estimates" if summary.spot_prices_estimated else ""
-        yield f"Prices are from a snapshot dated {quote(summary.prices_dated)}{estimated}."
 
 
 def _costliest_first(claims: Sequence[ClaimReport]) -> list[ClaimReport]:
@@ -162,7 +164,8 @@ def _costliest_first(claims: Sequence[ClaimReport]) -> list[ClaimReport]:
 
 
 def _totals(claims: Sequence[ClaimReport], pods: Counter[str]) -> list[object]:
-    price = dollars(sum(each.price_per_hour for each in claims))
+    estimated = any(each.price_estimated for each in claims)
+    price = dollars(sum(each.price_per_hour for each in claims), estimated=estimated)
     count = sum(pods[each.name] for each in claims)
     return [price, count, _fill(claims, CPU), _fill(claims, MEMORY)]
 

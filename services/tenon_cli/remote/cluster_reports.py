@@ -26,7 +26,13 @@ def _print_shadow(report: Json) -> None:
         fields = ("name", "nodePool", "instanceType", "zone", "capacityType", "pods")
         print_table(
             ["WOULD LAUNCH", "POOL", "TYPE", "ZONE", "CAPACITY", "PODS", "$/HOUR"],
-            [[*map(each.get, fields), dollars(each["pricePerHour"])] for each in claims],
+            [
+                [
+                    *map(each.get, fields),
+                    dollars(each["pricePerHour"], estimated=each.get("priceEstimated", False)),
+                ]
+                for each in claims
+            ],
         )
         click.echo()
     if moves := report["disruptions"]:
@@ -49,6 +55,8 @@ def _print_shadow(report: Json) -> None:
     if pending := report["pendingPods"]:
         placed = pending - report["unschedulablePods"]
         click.echo(f"The bill includes {placed} of the {pending} pods that are pending.")
+    if caveat := report.get("priceNote"):
+        note(f"Note: {caveat}.")
 
 
 def _move_row(move: Json) -> list[object]:

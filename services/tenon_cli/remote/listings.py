@@ -75,7 +75,7 @@ NODE_COLUMNS = [
     Column("TYPE", field("instanceType")),
     Column("ZONE", field("zone")),
     Column("CAPACITY", field("capacityType")),
-    Column("$/HOUR", lambda node: dollars(node.get("pricePerHour"))),
+    Column("$/HOUR", lambda node: dollars(node.get("pricePerHour"), estimated="priceNote" in node)),
     Column("CPU", _fill("cpu")),
     Column("MEMORY", _fill("memory")),
     Column("PODS", lambda node: node.get("requested", {}).get("pods", 0)),

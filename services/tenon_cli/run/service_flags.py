@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from tenon_cli.catalog_flags import CATALOG_FLAGS
 from tenon_cli.solver_flags import SOLVER_FLAGS, Amount
 from tenon_cli.terminal import Command
 from tenon_manifests.durations import parse_duration
@@ -72,6 +73,7 @@ _SHARED: list[Callable[[Any], Any]] = [
     flag("--cluster-endpoint", "With --cloud aws: the API server's URL, in place of EKS's."),
     flag("--cluster-ca-bundle", "With --cloud aws: its CA bundle in base64, in place of EKS's."),
     flag("--interruption-queue", "With --cloud aws: the SQS queue of interruption events."),
+    flag("--isolated-vpc", "With --cloud aws: never call the Pricing API.", is_flag=True),
     flag("--empty", "Do not store the default pool at the first start.", is_flag=True),
     flag("--kubeconfig", "Take the cluster's objects from this API server.", type=_FILE),
     flag("--context", "A context of the kubeconfig, other than its current one."),
@@ -96,7 +98,7 @@ _SHARED: list[Callable[[Any], Any]] = [
     ),
     *(
         click.option(name, envvar=variable(_setting(name)), show_default=True, **details)
-        for name, details in SOLVER_FLAGS.items()
+        for name, details in (CATALOG_FLAGS | SOLVER_FLAGS).items()
     ),
     flag(
         "--fragmentation-charge",

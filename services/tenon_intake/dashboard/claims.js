@@ -1,7 +1,7 @@
 // The nodes that a plan would launch, by type.
 
 import { h } from "./dom.js";
-import { dollars, whole } from "./format.js";
+import { nodePrice, whole } from "./format.js";
 import { table } from "./parts.js";
 import { total } from "./tally.js";
 
@@ -15,6 +15,6 @@ export function claimsTable(claims) {
   return table(["New nodes", "Count", "An hour"], rows.map((row) => [
     [row.instanceType, " ", h("small", {}, `${row.capacityType}, pool ${row.nodePool}`)],
     whole(row.count),
-    dollars(row.pricePerHour, 4),
+    nodePrice(row),
   ]));
 }

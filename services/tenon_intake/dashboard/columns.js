@@ -1,6 +1,6 @@
 // The columns of the table of nodes: what each shows, and what it sorts by.
 
-import { age, dollars, whole } from "./format.js";
+import { age, nodePrice, whole } from "./format.js";
 import { meter, status } from "./parts.js";
 import { cpuFill, memoryFill } from "./tally.js";
 
@@ -29,6 +29,6 @@ export const COLUMNS = [
   ),
   number("price", "An hour",
     (row) => row.pricePerHour ?? -1,
-    (row) => (row.pricePerHour == null ? "–" : dollars(row.pricePerHour, 4)),
+    (row) => (row.pricePerHour == null ? "–" : nodePrice(row)),
   ),
 ];

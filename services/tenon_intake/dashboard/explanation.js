@@ -59,7 +59,11 @@ async function aboutNode(live, name, signal) {
       "Kubernetes name": node.nodeName,
       Until: node.until && moment(node.until),
       Drift: node.drift,
-      ...offering({ pricePerHour: row?.pricePerHour, ...node }),
+      ...offering({
+        pricePerHour: row?.pricePerHour,
+        priceNote: row?.priceEstimated && "an estimate",
+        ...node,
+      }),
       CPU: row && fill("cpu", cpuFill(row), `${cores(row.cpuRequested)} of ${cores(row.cpuAllocatable)} cores`),
       Memory: row && fill("memory", memoryFill(row),
         `${gibibytes(row.memoryRequested)} of ${gibibytes(row.memoryAllocatable)} GiB`,

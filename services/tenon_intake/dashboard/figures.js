@@ -57,10 +57,11 @@ const saved = ({ savingsPerHour, moves, evictions }) =>
     moves > 0 && counted(evictions, "eviction"),
   );
 
-function underTenon({ currentPerHour, finalPerHour, disruptions, evictions }) {
+function underTenon({ currentPerHour, finalPerHour, disruptions, evictions, priceNote }) {
   const change = finalPerHour - currentPerHour;
   return figure("Cost under Tenon", hourly(finalPerHour), "an hour",
     change ? `${monthly(Math.abs(change))} a month ${change < 0 ? "less" : "more"}` : "No change",
     `After ${counted(disruptions.length, "move")} and ${counted(evictions, "eviction")}`,
+    priceNote && capitalised(priceNote),
   );
 }

@@ -16,6 +16,10 @@ export const dollars = (amount, digits) =>
 /** A price by the hour, with a third decimal where cents would hide it. */
 export const hourly = (price) => dollars(price, price && Math.abs(price) < 1 ? 3 : 2);
 
+/** The hourly price of a node or a claim, with a tilde if it is an estimate. */
+export const nodePrice = ({ pricePerHour, priceEstimated }) =>
+  `${priceEstimated ? "~" : ""}${dollars(pricePerHour, 4)}`;
+
 export const monthly = (price) => dollars(price * HOURS_PER_MONTH, 0);
 
 export const percent = (share, digits = 0) => `${decimals[digits].format(100 * share)}%`;

@@ -58,6 +58,8 @@ function report({ summary, nodeClaims, placements, unschedulable, rejected, even
   ];
   const notes = [
     summary.spotPricesEstimated && "Spot prices are estimates.",
+    summary.onDemandPricesEstimated &&
+      `The on-demand price is an estimate for ${summary.onDemandPricesEstimated.join(", ")}.`,
     summary.pricesDated && `Prices are from a snapshot of ${summary.pricesDated}.`,
     "Pods that wait in the cluster now are planned too.",
     Object.keys(skipped).length > 0 && `Skipped: ${Object.keys(skipped).join(", ")}.`,

@@ -2,9 +2,11 @@
 
 from msgspec import Struct
 
+from tenon_intake.reports.node_offering import estimates_note, sold_as
 from tenon_model.messages import DisruptionMessage, timestamp
 from tenon_state.bills import Bill
 from tenon_state.disruptions import Disruptions, move_message
+from tenon_state.view import View
 
 
 class CostSample(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
@@ -29,10 +31,13 @@ class Costs(Struct, rename="camel"):
     samples: list[CostSample]  # Oldest first.
     savings: Savings
     finished_moves: list[DisruptionMessage]  # Latest first.
+    price_note: str | None = None  # Which of the present nodes' prices are estimates.
 
 
-def costs_in(log: Disruptions) -> Costs:
-    return Costs([*map(sample_of, log.bills)], savings_in(log), finished_in(log))
+def costs_in(view: View) -> Costs:
+    log = view.disruptions
+    note = estimates_note(view, (sold_as(each) for each in view.plans.nodes.values() if each.pool))
+    return Costs([*map(sample_of, log.bills)], savings_in(log), finished_in(log), note)
 
 
 def sample_of(bill: Bill) -> CostSample:

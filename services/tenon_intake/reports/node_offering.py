@@ -1,12 +1,16 @@
 """Describes a node's offering and price, for the explanations of both pods and nodes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
 from tenon_model import labels
+from tenon_model.catalog import estimated_types_note
 from tenon_state.plans import NodeEntry, node_message
 from tenon_state.view import View
+
+SoldAs = tuple[str | None, str | None]  # A node's instance type and capacity type.
 
 
 class NodeOffering(Struct, omit_defaults=True, rename="camel", kw_only=True):
@@ -28,15 +32,26 @@ def offering_fields(view: View, entry: NodeEntry) -> dict[str, Any]:
 
 def price_note(view: View, entry: NodeEntry) -> str | None:
     """Returns the caveat to show beside a node's price, if that is an estimate."""
-    if entry.price is None or entry.node.labels.get(labels.CAPACITY_TYPE) != labels.SPOT:
-        return None
-    return spot_note(view)
+    return None if entry.price is None else estimates_note(view, [sold_as(entry)])
 
 
-def spot_note(view: View) -> str | None:
-    catalogs = (each.catalog for each in view.offerings.offered.values())
-    estimated = next((each for each in catalogs if each.spot_estimated), None)
-    if estimated is None:
-        return None
-    dated = estimated.prices_dated
-    return f"spot price estimated from {f'a snapshot of {dated}' if dated else 'on-demand prices'}"
+def sold_as(entry: NodeEntry) -> SoldAs:
+    return entry.node.labels.get(labels.INSTANCE_TYPE), entry.node.labels.get(labels.CAPACITY_TYPE)
+
+
+def estimates_note(view: View, nodes: Iterable[SoldAs]) -> str | None:
+    """Says which of these nodes' prices are estimates, if any are."""
+    notes, on_demand = set(), set()
+    for instance_type, capacity_type in set(nodes):
+        for offered in view.offerings.offered.values():
+            if not (instance_type and offered.catalog.is_estimate(instance_type, capacity_type)):
+                continue
+            if capacity_type == labels.SPOT:
+                dated = offered.catalog.prices_dated
+                source = f"a snapshot of {dated}" if dated else "on-demand prices"
+                notes.add(f"spot price estimated from {source}")
+            else:
+                on_demand.add(instance_type)
+    if on_demand:
+        notes.add(estimated_types_note(sorted(on_demand)))
+    return "; ".join(sorted(notes)) or None

@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from tenon_intake.reports.costs import CostSample, Savings, finished_in, sample_of, savings_in
 from tenon_intake.reports.node_load import requested_on
-from tenon_intake.reports.node_offering import spot_note
+from tenon_intake.reports.node_offering import estimates_note
 from tenon_intake.reports.pending_pods import Waiting, waiting_in
 from tenon_model import labels
 from tenon_model.messages import DisruptionMessage, NodePhase, timestamp
@@ -41,6 +41,7 @@ class NodeRow(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel",
     zone: str | None = None
     capacity_type: str | None = None
     price_per_hour: float | None = None
+    price_estimated: bool = False
     created_at: str | None = None
     pods: int
     cpu_requested: float
@@ -153,6 +154,7 @@ class OverviewCache:
             zone=node.labels.get(labels.ZONE),
             capacity_type=node.labels.get(labels.CAPACITY_TYPE),
             price_per_hour=self._pricing.of(entry),
+            price_estimated=self._pricing.is_estimate(entry),
             created_at=timestamp(node.created_at) if node.created_at else None,
             pods=len(self._view.plans.pods_on.get(node.name, ())),
             cpu_requested=requested.get(CPU, 0) / ONE,
@@ -163,8 +165,8 @@ class OverviewCache:
 
     def _price_note(self) -> str | None:
         view = self._view
-        is_spot = (r.capacity_type == labels.SPOT and r.price_per_hour for r in self._nodes)
-        if any(is_spot) and (note := spot_note(view)):
+        estimated = ((r.instance_type, r.capacity_type) for r in self._nodes if r.price_estimated)
+        if note := estimates_note(view, estimated):
             return note
         dates = (each.catalog.prices_dated for each in view.offerings.offered.values())
         dated = next(filter(None, dates), None)

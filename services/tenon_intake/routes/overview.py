@@ -32,7 +32,7 @@ class OverviewRoutes:
         self._watchers: Counter[LiveView] = Counter()
 
     async def costs(self, request: web.Request) -> web.Response:
-        return json_response(costs_in((await self._clusters.view(cluster_in(request))).disruptions))
+        return json_response(costs_in(await self._clusters.view(cluster_in(request))))
 
     async def overview(self, request: web.Request) -> web.StreamResponse:
         cluster = cluster_in(request)

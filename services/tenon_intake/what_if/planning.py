@@ -90,10 +90,12 @@ def _in_brief(report: PlanReport, pending_pods: int) -> ShadowReport:
                 *(e.name, e.node_pool, e.instance_type, e.zone, e.capacity_type),
                 e.price_per_hour,
                 pods[e.name],
+                bool(e.price_estimated),
             )
             for e in report.node_claims
         ),
         disruptions=disruptions,
+        price_note=summary.price_note(),
     )
 
 

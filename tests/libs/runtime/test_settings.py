@@ -31,6 +31,7 @@ AWS = {"cloud": "aws", "cluster_name": "shop"}
         (AWS | {"cluster_endpoint": "api.example"}, "not an https:// address"),
         (AWS | {"cluster_ca_bundle": "-----BEGIN CERTIFICATE-----"}, "encoded in base64"),
         (AWS | {"cluster_ca_bundle": "Q0E="}, "must be PEM"),
+        ({"isolated_vpc": True}, "--isolated-vpc needs --cloud aws"),
         ({"cloud": "aws"}, "needs --cluster-name"),
         (AWS | {"cluster_name": "-shop"}, "not the name of an EKS cluster"),
         (AWS | {"interruption_queue": "a/b"}, "not the name of an SQS queue"),

@@ -69,14 +69,14 @@ def test_an_export_loses_nothing_and_plans_as_the_snapshot_does(tmp_path):
 def test_a_failed_export_leaves_the_file_as_it_was(tmp_path):
     target = tmp_path / "catalog.json"
     target.write_text("mine")
-    assert run("catalog", "export", target, "--region", "eu-west-1").exit_code == 2
+    assert run("catalog", "export", target, "--region", "eu-west-9").exit_code == 2
     assert target.read_text() == "mine"
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--region", "eu-west-1"], "no bundled snapshot of 'eu-west-1'"),
+        (["--region", "eu-west-9"], "no bundled snapshot of 'eu-west-9'"),
         (["--min-memory", "16gb"], 'did you mean "16Gi"'),
         (["-l", "a in ("], "a in ("),
         (["-f", EXAMPLES], "--node-class: batch, gpu"),

@@ -33,6 +33,10 @@
   "TENON_CLUSTER_ENDPOINT" .Values.aws.clusterEndpoint
   "TENON_CLUSTER_CA_BUNDLE" .Values.aws.clusterCABundle
   "TENON_INTERRUPTION_QUEUE" .Values.aws.interruptionQueue
+  "TENON_REGION" (ternary .Values.aws.region "" (not .Values.cloud))
+  "TENON_ISOLATED_VPC" (and (eq .Values.cloud "aws") .Values.aws.isolatedVPC)
+  "TENON_RESERVED_ENIS" .Values.aws.reservedENIs
+  "TENON_VM_MEMORY_OVERHEAD" (toString (get .Values.aws "vmMemoryOverhead"))
   "AWS_REGION" .Values.aws.region
   "AWS_DEFAULT_REGION" .Values.aws.region
   "TENON_NATS" (.Values.nats.url | default $ownNats)
@@ -41,6 +45,26 @@
   "TENON_HTTP_PORT" "8080"
   "TENON_LOG_FORMAT" "json"
 }}
+{{- $volumes := .Values.volumes }}
+{{- $mounts := .Values.volumeMounts }}
+{{- $annotations := .Values.podAnnotations }}
+{{- with .Values.aws.prices }}
+{{- $_ := set $settings "TENON_PRICE_FILE" "/etc/tenon/prices/prices.json" }}
+{{- $volumes = append $volumes (dict "name" "prices" "configMap" (dict "name" (printf "%s-prices" $name))) }}
+{{- $mounts = append $mounts (dict "name" "prices" "mountPath" "/etc/tenon/prices" "readOnly" true) }}
+{{- /* The services read the file when they start, so a change must restart them. */}}
+{{- $annotations = merge (dict "tenon.sh/prices" (toJson . | sha256sum)) $annotations }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-prices
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "tenon.labels" $ | nindent 4 }}
+data:
+  prices.json: {{ toJson . | quote }}
+{{- end }}
 {{- range .Values.env }}
 {{- $_ := unset $settings .name }}
 {{- end }}
@@ -63,7 +87,7 @@ spec:
     metadata:
       labels:
         {{- include "tenon.componentLabels" $component | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      annotations: {{ toJson $annotations }}
     spec:
       {{- if has $service (list "intake" "catalog" "launcher") }}
       serviceAccountName: {{ $name }}
@@ -77,7 +101,7 @@ spec:
       dnsConfig: {{ toJson . }}
       {{- end }}
       enableServiceLinks: {{ $linked }}
-      volumes: {{ toJson $.Values.volumes }}
+      volumes: {{ toJson $volumes }}
       containers:
         - name: {{ $service }}
           image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
@@ -115,7 +139,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{ include "tenon.resources" (list $ $service $own.resources) }}
-          volumeMounts: {{ toJson $.Values.volumeMounts }}
+          volumeMounts: {{ toJson $mounts }}
           {{- include "tenon.confinement" $ | nindent 10 }}
 ---
 {{ include "tenon.budget" (list $ $service 1) }}

@@ -2,15 +2,24 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from tenon_catalog.service import news
 from tenon_cli.main import main
 from tenon_cloud.aws.api import Api, AwsError, Pace
 from tenon_cloud.aws.cloud import AwsCloud
-from tenon_cloud.aws.live_offerings import RETRY_SECONDS, SLOW_SECONDS, SPOT_SECONDS, LiveOfferings
+from tenon_cloud.aws.live_offerings import (
+    RETRY_SECONDS,
+    SLOW_SECONDS,
+    SPOT_SECONDS,
+    LiveOfferings,
+    NoOfferings,
+)
+from tenon_cloud.ec2.specs import read_spec
+from tenon_model.catalog import CatalogOptions
 from tenon_model.launch import Choice
 from tenon_model.node import Node
-from tenon_model.quantity import MEBIBYTE
+from tenon_model.quantity import MEBIBYTE, ONE
 from tests.support.aws.account import Account
 from tests.support.aws.gaps import PRICES
 from tests.support.aws.launches import A, B, fleet_of, launch
@@ -38,7 +47,7 @@ async def test_types_and_prices_are_read_through_every_page_and_again_when_due(
     api, proxy, monkeypatch
 ):
     now = 0.0
-    live = LiveOfferings(api, lambda: now)
+    live = LiveOfferings(api, CatalogOptions(), lambda: now)
 
     async def m5():
         await live.refresh()
@@ -94,19 +103,102 @@ async def test_after_a_restart_the_logged_catalog_stands_in_and_else_the_snapsho
     assert list(news(kept, kept)) == []
 
 
-async def test_a_region_with_no_data_is_an_error_and_not_another_regions_prices(proxy):
+async def offer_in(account, last=None, node_class=None, **options):
+    cloud = AwsCloud(account.region, account.name, options=CatalogOptions(**options))
+    try:
+        return await cloud.offer("c", node_class or account.node_class(), last, ())
+    finally:
+        await cloud.close()
+
+
+def on_demand(offered, name="m5.large"):
+    price = prices(kind_of(offered.catalog, name).offerings)["a", "on-demand"]
+    return price, offered.catalog.is_estimate(name, "on-demand")
+
+
+def pricing_calls(proxy):
+    return len(proxy.sent("pricing:GetProducts"))
+
+
+async def test_without_the_pricing_api_a_region_launches_at_its_bundled_prices(proxy):
     account = Account(proxy, "eu-west-1")
-    proxy.gaps.prices.clear()
-    cloud = AwsCloud(account.region, account.name)
-    offered = await cloud.offer("c", account.node_class(), None, ())
-    await cloud.close()
-    assert offered.catalog.instance_types == ()
-    [event] = news(None, offered)
-    assert (event.reason, event.message) == (
-        "NodeClassNotReady",
-        "on-demand prices of eu-west-1 cannot be read (AWS lists none), "
-        "and no snapshot of that region is bundled",
-    )
+    proxy.fail("pricing:GetProducts", "AccessDeniedException")
+    offered = await offer_in(account)
+    assert on_demand(offered) == (0.107, False)
+    assert offered.status.warnings[0].endswith("using the bundled snapshot of 2025-03")
+    calls = pricing_calls(proxy)
+    isolated = await offer_in(account, isolated_vpc=True)
+    assert (isolated.catalog, isolated.status.warnings) == (offered.catalog, ())
+    assert pricing_calls(proxy) == calls > 0
+
+
+@pytest.mark.parametrize(
+    ("region", "price", "is_estimate", "asks"),
+    [("us-gov-west-1", 0.121, False, False), ("cn-north-1", 0.672, True, True)],
+)
+async def test_another_partition_has_prices_too(proxy, region, price, is_estimate, asks):
+    proxy.fail("pricing:GetProducts", "AccessDeniedException")
+    api = Api(region)
+    live = LiveOfferings(api, CatalogOptions())
+    await live.refresh()
+    await api.close()
+    market, warnings = live.current()
+    assert prices(market.offerings["m5.large"])["a", "on-demand"] == price
+    assert ("m5.large" in market.on_demand_estimated) == is_estimate
+    assert bool(pricing_calls(proxy)) == bool(warnings) == asks
+
+
+async def test_a_region_whose_types_are_neither_readable_nor_bundled_has_no_offerings(proxy):
+    proxy.fail("ec2:DescribeInstanceTypes", "UnauthorizedOperation", status=403)
+    api = Api("cn-north-1")
+    live = LiveOfferings(api, CatalogOptions())
+    await live.refresh()
+    await api.close()
+    with pytest.raises(NoOfferings, match=r"Unauthorized.*no snapshot of that region is bundled"):
+        live.current()
+
+
+async def test_a_type_with_no_price_gets_an_estimate_which_stays_one_after_a_restart(account):
+    del account.gaps.prices["r5.xlarge"]
+    offered = await offer_in(account)
+    assert on_demand(offered, "r5.xlarge") == (0.252, True)
+    assert offered.catalog.on_demand_estimated == ("r5.xlarge",)
+    account.proxy.fail("pricing:GetProducts", "AccessDeniedException")
+    assert (await offer_in(account, offered)).catalog == offered.catalog
+
+
+async def test_given_prices_and_sizes_replace_those_of_aws(account):
+    del account.gaps.prices["r5.xlarge"]
+    given = {"m5.large": 0.07, "r5.xlarge": 0.2}
+    offered = await offer_in(account, prices=given, reserved_enis=1, vm_memory_overhead=0)
+    assert [on_demand(offered, name) for name in (*given, "c5.large")] == [
+        (0.07, False),
+        (0.2, False),
+        (0.08, False),
+    ]
+    capacity = kind_of(offered.catalog).capacity
+    assert (capacity["pods"], capacity["memory"]) == (20 * ONE, 8192 * MEBIBYTE)
+
+
+async def test_a1_is_left_out_for_al2023_alone(account, monkeypatch):
+    def as_a1(description):  # moto describes no a1.
+        spec = read_spec(description)
+        return replace(spec, name="a1.large") if spec.name == "m6g.large" else spec
+
+    async def listed(api):
+        described = await api.all("ec2:DescribeInstanceTypes", "InstanceTypes")
+        return {as_a1(each): [A] for each in described}
+
+    monkeypatch.setattr("tenon_cloud.aws.live_offerings._listed_types", listed)
+    terms = [{"id": account.add_image(arch="arm64")}]
+    for family, names in (("AL2023", []), ("Bottlerocket", ["a1.large"])):
+        node_class = account.node_class(amiFamily=family, amiSelectorTerms=terms)
+        offered = await offer_in(account, node_class=node_class)
+        assert offered.status.ready
+        assert [each.name for each in offered.catalog.instance_types] == names
+    # Neither AWS nor the snapshot prices it, so it follows a similar type.
+    price, is_estimate = on_demand(offered, "a1.large")
+    assert (0.05 < price < 0.25, is_estimate) == (True, True)
 
 
 async def test_memory_is_learned_from_the_classs_nodes_and_outlives_them(cloud, account):

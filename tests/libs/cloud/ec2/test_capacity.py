@@ -3,12 +3,15 @@
 import pytest
 
 from tenon_cloud.ec2.snapshot import bundled_catalog
+from tenon_model.catalog import DEFAULT_OPTIONS, CatalogOptions
 from tenon_model.node_class import BlockDevice, Kubelet, NodeClass, Threshold
-from tenon_model.quantity import parse_quantity, parse_resources
+from tenon_model.quantity import MEBIBYTE, ONE, parse_quantity, parse_resources
+
+CUSTOM_NETWORKING = CatalogOptions(reserved_enis=1)
 
 
-def a_type(name="m5.large", **settings):
-    catalog = bundled_catalog(NodeClass("default", **settings))
+def a_type(name="m5.large", options=DEFAULT_OPTIONS, **settings):
+    catalog = bundled_catalog(NodeClass("default", **settings), options=options)
     return next(kind for kind in catalog.instance_types if kind.name == name)
 
 
@@ -117,11 +120,67 @@ def test_raid0_uses_the_instance_store_of_a_type_that_has_one(name, size):
 @pytest.mark.parametrize(
     ("name", "settings", "limit"),
     [
-        ("m5.large", {}, 26),
+        ("m5.large", {}, 25),
+        ("m5.large", {"options": CUSTOM_NETWORKING}, 24),
+        ("m7i.large", {"options": CUSTOM_NETWORKING}, 31),
+        ("m4.large", {}, 39),
         ("m7i.large", {}, 31),
         ("m7i.large", {"ami_family": "Bottlerocket"}, 30),
         ("m7i.large", {"block_devices": (*TWO_DISKS, disk("/dev/xvdc", "1Gi"))}, 29),
     ],
 )
-def test_a_nodes_own_disks_count_against_its_ebs_attachments(name, settings, limit):
+def test_a_nodes_own_disks_and_shared_interfaces_count_against_its_ebs_attachments(
+    name, settings, limit
+):
     assert a_type(name, **settings).attach_limits == {"ebs.csi.aws.com": limit}
+
+
+@pytest.mark.parametrize(
+    ("reserved", "settings", "pods", "pods_reserved_for"),
+    [
+        (1, {}, 20, 29),
+        (1, {"ami_family": "Bottlerocket"}, 20, 20),
+        (1, {"kubelet": Kubelet(max_pods=110)}, 110, 29),
+        (3, {}, 0, 29),
+    ],
+)
+def test_a_reserved_interface_gives_pods_no_address(reserved, settings, pods, pods_reserved_for):
+    kind = a_type(options=CatalogOptions(reserved_enis=reserved), **settings)
+    assert kind.allocatable["pods"] == pods * ONE
+    assert kind.allocatable["memory"] == (7577 - 355 - 11 * pods_reserved_for) * MEBIBYTE
+
+
+@pytest.mark.parametrize(("share", "mib"), [(0, 8192), (0.05, 7782), (0.125, 7168)])
+def test_the_memory_overhead_comes_off_capacity(share, mib):
+    kind = a_type(options=CatalogOptions(vm_memory_overhead=share))
+    assert kind.capacity["memory"] == mib * MEBIBYTE
+
+
+# As pkg/aws/vpc/limits.go of AWS's VPC resource controller has them.
+BRANCH_INTERFACES = {
+    "c7g.medium": 4,
+    "c5.large": 9,
+    "c5.xlarge": 18,
+    "c5.2xlarge": 38,
+    "c5.12xlarge": 54,
+    "c5.metal": 107,
+    "c7g.12xlarge": 54,
+    "c7a.8xlarge": 84,
+    "c7a.12xlarge": 114,
+    "c7i-flex.large": 3,
+    "c7i-flex.8xlarge": 54,
+    "g5.xlarge": 4,
+    "g6e.24xlarge": 102,
+    "t3.large": 0,
+    "c3.large": 0,
+    "i4i.large": 0,
+    "u-6tb1.56xlarge": 0,
+    "hpc7g.4xlarge": 0,
+}
+
+
+def test_each_type_has_its_own_room_for_pods_with_security_groups():
+    resource = "vpc.amazonaws.com/pod-eni"
+    found = {name: a_type(name).allocatable.get(resource, 0) / ONE for name in BRANCH_INTERFACES}
+    assert found == BRANCH_INTERFACES
+    assert resource not in a_type(ami_family="Windows2022").allocatable
