@@ -224,7 +224,7 @@ def _counter_rows(problem: Problem, items: Ints, pods: Ints) -> tuple[Floats, Fl
             most = problem.most[group]
             capacity.append(np.minimum(most.sum(axis=0), problem.caps[counter]))
             demands.append(sum(count[each] for each in group))
-        fresh = [each for each in takers if each not in counted]
+        fresh = [each for each in dict.fromkeys(takers) if each not in counted]
         if fresh:
             counted.update(fresh)
             size, most = problem.size[fresh], problem.most[fresh]

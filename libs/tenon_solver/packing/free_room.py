@@ -47,7 +47,9 @@ class FreeRoom:
         fits: Ints = shares.astype(np.int64)
         for counter in increments:
             taken, cap = self.taken.get(counter), self._caps[counter]
-            np.minimum(fits, cap if taken is None else np.maximum(cap - taken[among], 0), out=fits)
+            left = cap if taken is None else np.maximum(cap - taken[among], 0)
+            times = increments.count(counter)
+            np.minimum(fits, left // times if times > 1 else left, out=fits)
         for counter in must_be_zero:
             if counter in self.taken:
                 fits[self.taken[counter][among] > 0] = 0

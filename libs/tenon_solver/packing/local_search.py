@@ -48,7 +48,7 @@ class _PackedVectors:
         self.top = self.guard | self._pack(tops)
         self.size = {
             item: self._pack(
-                [*problem.size[item].tolist(), *(c in problem.increments[item] for c in counters)]
+                [*problem.size[item].tolist(), *map(problem.increments[item].count, counters)]
             )
             for item in items
         }

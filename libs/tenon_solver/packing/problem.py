@@ -29,7 +29,7 @@ class Problem:
 
     size: Ints  # [item, resource]
     count: Ints  # [item]
-    increments: list[tuple[int, ...]]  # [item]: the counters that each pod adds one to.
+    increments: list[tuple[int, ...]]  # [item]: counters that a pod adds one to, once a listing.
     caps: Sequence[int]  # [counter]
     allowed: Bools  # [item, column]
     room: Ints  # [column, resource]
@@ -43,7 +43,9 @@ class Problem:
         for item, increments in enumerate(self.increments):
             if increments:
                 row = self.most[item]
-                np.minimum(row, min(self.caps[counter] for counter in increments), out=row)
+                np.minimum(
+                    row, min(self.caps[x] // increments.count(x) for x in increments), out=row
+                )
         self.reach: Bools = self.most > 0
         self.bulk: Floats = self.size @ self._rates()  # [item]: roughly what one pod costs.
 

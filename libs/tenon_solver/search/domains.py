@@ -11,22 +11,16 @@ from itertools import chain, zip_longest
 from math import inf
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
-from tenon_solver.bits import EVERYTHING, BitSet, lowest, to_flags
+from tenon_solver.bits import EVERYTHING, BitSet, lowest
 from tenon_solver.cluster.candidates import Size, TopologyDomains
 from tenon_solver.draft.plan_draft import BindingRun, PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass, Profile
 from tenon_solver.rules.counts import CountedPods, DomainCounts
 from tenon_solver.rules.inter_pod_rule import REQUIRED, InterPodRule
-from tenon_solver.search.host_counters import (
-    UNCAPPED,
-    Counters,
-    PodBatch,
-    SpreadCounts,
-    is_anchored,
-)
+from tenon_solver.search.bundles import Bundle
+from tenon_solver.search.host_counters import Counters, PodBatch, SpreadCounts, is_anchored
 
 _MOST_PODS_TO_REBALANCE = 800  # Batches that can be rebalanced do not merge, which slows packing.
 
@@ -142,6 +136,7 @@ class DomainAssigner:
         self._counters, self._live, self._maximize_pods = counters, live, maximize_pods
         self._counts = DomainCounts()
         self._steps: list[PodBatch] = []
+        self._bundled: set[CountedPods] = set()  # The counts that include a pod of some bundle.
         self._with_own_spread: list[_PendingClass] = []
         self._partitions: dict[tuple[TopologyDomains, ...], list[tuple[Domains, BitSet]]] = {}
         self._cell_rooms: dict[tuple[Size, BitSet, int], _CellRoom] = {}
@@ -149,6 +144,8 @@ class DomainAssigner:
 
     def pin(self, to_pin: dict[PodClass, int]) -> None:
         """Fills `batches` and `unpinned` with this many pods of each class, where rules allow."""
+        bundles = (each.profile for each in to_pin if isinstance(each, Bundle))
+        self._bundled = {counted for each in bundles for counted in each.counted_in}
         classes = [self._pending_class(pods, count) for pods, count in to_pin.items()]
         classes.sort(key=lambda each: (-each.pods.priority, len(each.cells)))
         for pending in classes:
@@ -201,7 +198,9 @@ class DomainAssigner:
         for rule in rules:
             narrower = allowed & rule.open_candidates(self._counts, self._candidates)
             is_required = rule.weight == REQUIRED
-            if is_required or self._counters.reachable(pods, narrower & pods.profile.candidates):
+            if is_required or self._counters.reachable(
+                pods.size, narrower & pods.profile.candidates
+            ):
                 allowed = narrower
         staying = any(counted in self._followers for counted in pending.counted_in)
         batch = PodBatch(pods, self._counters.constraints(pods, allowed))
@@ -343,6 +342,8 @@ class DomainAssigner:
         demand, profile = self._demand, pending.pods.profile
         if not rule.balances or pending.counted_in != [rule.counted]:
             return False
+        if rule.counted in self._bundled:
+            return False
         if len(demand.owners[rule.counted]) > 1 or len(profile.classes) > 1:
             return False
         others = (each for each in demand.counted_profiles[rule.counted] if each is not profile)
@@ -368,7 +369,7 @@ class DomainAssigner:
     def _cell(self, pods: PodClass, domains: Domains, inside: BitSet) -> _Cell:
         batch = PodBatch(pods, self._counters.constraints(pods, inside))
         strictest = batch.constraints[0]
-        cap = min(map(self._counters.caps.__getitem__, strictest.increments), default=UNCAPPED)
+        cap = self._counters.most_on_a_node(strictest.increments)
         if (key := (pods.size, strictest.candidates, cap)) not in self._cell_rooms:
             self._cell_rooms[key] = self._cell_room(pods, strictest.candidates, cap)
         reachable, free, offer = self._cell_rooms[key]
@@ -377,8 +378,8 @@ class DomainAssigner:
 
     def _cell_room(self, pods: PodClass, allowed: BitSet, cap: int) -> _CellRoom:
         """`cap` is the most of these pods that one node may have."""
-        candidates, index = self._candidates, self._offer_index
-        reachable, rank, free = self._counters.reachable(pods, allowed), None, 0
+        index = self._offer_index
+        reachable, rank = self._counters.reachable(pods.size, allowed), None
         if offers := index.best_tier(reachable):
             best = self._costs.cheapest(offers)
             rank = _OfferRank(
@@ -387,11 +388,7 @@ class DomainAssigner:
                 cost=self._costs.of(best),
                 price=index.prices[lowest(offers)],
             )
-        if nodes := reachable >> candidates.first_node:
-            room = candidates.free[to_flags(nodes, len(candidates.free))]
-            fits = np.min([room[:, n] // x for n, x in enumerate(pods.size) if x], axis=0)
-            free = int(np.minimum(fits, cap).sum())
-        return _CellRoom(reachable, free, rank)
+        return _CellRoom(reachable, self._counters.free_places(pods.size, reachable, cap), rank)
 
 
 def _water_level(counts: list[int], pods: int) -> int:

@@ -5,8 +5,9 @@ from collections import Counter
 from tenon_solver.draft.plan_draft import BindingRun, PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass, Profile
 from tenon_solver.rules.counts import CountedPods
+from tenon_solver.search.bundles import Bundle, Bundler, joining_rules, unbundled
 from tenon_solver.search.domains import DomainAssigner, domains_matter, needs_domain
-from tenon_solver.search.host_counters import Counters, Phase, PodBatch, is_anchored
+from tenon_solver.search.host_counters import Counters, Phase, PodBatch
 from tenon_solver.search.tiers import TieredPacker
 
 
@@ -19,12 +20,17 @@ def fill_by_packing(draft: PlanDraft, *, maximize_pods: bool, least_priority: fl
     live = {counted for counted in demand.owners if domains_matter(counted, demand)}
     phases = {profile: _phase(profile, demand, live) for profile in demand.profiles}
     counters = Counters(draft, phases)
-    left_out = _left_for_insertion(demand)
-    to_pack = {
-        each: left
-        for each in demand.classes
-        if each.priority >= least_priority and (left := len(each.pods) - left_out[each])
-    }
+    loose = {each: len(each.pods) for each in demand.classes if each.priority >= least_priority}
+    bundles: dict[Bundle, int] = {}
+    if not maximize_pods:  # When room is short, part of a bundle may fit where the whole does not.
+        bundler = Bundler(demand, counters, loose)
+        bundles, loose = bundler.bundles(), bundler.loose
+    for bundle in bundles:
+        phases[bundle.profile] = _phase(bundle.profile, demand, live)
+        counters.combine(bundle.profile, [each.profile for each in bundle.members])
+    left_out = _left_for_insertion(demand, loose)
+    to_pack = {each: left for each, count in loose.items() if (left := count - left_out[each])}
+    to_pack.update(bundles.items())
     batches = [
         PodBatch(pods, counters.constraints(pods, pods.profile.candidates), count)
         for pods, count in to_pack.items()
@@ -41,7 +47,7 @@ def fill_by_packing(draft: PlanDraft, *, maximize_pods: bool, least_priority: fl
             last_runs.append(run)
         else:
             runs.append(run)
-    draft.replay(runs, last_runs)
+    draft.replay(list(unbundled(runs)), list(unbundled(last_runs)))
 
 
 def _phase(profile: Profile, demand: Demand, live: set[CountedPods]) -> Phase:
@@ -55,27 +61,21 @@ def _phase(profile: Profile, demand: Demand, live: set[CountedPods]) -> Phase:
     return Phase.FREE
 
 
-def _left_for_insertion(demand: Demand) -> Counter[PodClass]:
-    """Counts the pods that must share a node with other pending pods, and one of those for each.
+def _left_for_insertion(demand: Demand, loose: dict[PodClass, int]) -> Counter[PodClass]:
+    """Counts the followers that are in no bundle, and one partner for each.
 
-    Counters can keep pods apart but cannot bring them together, so the packer never sees these.
+    The packer would not bring them together, so it never sees these.
     """
     left_out: Counter[PodClass] = Counter()
-    for counted, owners in demand.owners.items():
-        if not counted.per_host:
-            continue
-        followers = [
-            pods
-            for owner, rule in owners
-            if rule.attracts and not is_anchored(rule, demand)
-            for pods in owner.classes
-        ]
-        if not followers:
-            continue
-        left_out |= {pods: len(pods.pods) for pods in followers}
-        wanted = sum(len(pods.pods) for pods in followers)
+    wanted: Counter[CountedPods] = Counter()
+    for profile in demand.profiles:
+        for rule in joining_rules(profile, demand):
+            for pods in profile.classes:
+                left_out[pods] = loose.get(pods, 0)
+                wanted[rule.counted] += left_out[pods]
+    for counted, followers in wanted.items():
         for profile in demand.counted_profiles[counted]:
             for pods in profile.classes:
-                left_out[pods] = max(left_out[pods], min(wanted, len(pods.pods)))
-                wanted = max(wanted - left_out[pods], 0)
+                left_out[pods] = max(left_out[pods], min(followers, loose.get(pods, 0)))
+                followers = max(followers - left_out[pods], 0)
     return left_out

@@ -3,11 +3,16 @@
 A counter has a cap. A pod adds one to some counters, and may need others to be zero on its node.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from tenon_solver.bits import EVERYTHING, BitSet
+import numpy as np
+
+from tenon_solver.bits import EVERYTHING, BitSet, to_flags
+from tenon_solver.cluster.candidates import Size
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import CompiledPreference, Demand, PodClass, Profile
 from tenon_solver.rules.counts import CountedPods
@@ -29,7 +34,7 @@ class Constraints(NamedTuple):
     """What the packer must respect for a pod: its required rules and some of its preferences."""
 
     candidates: BitSet = EVERYTHING
-    increments: tuple[int, ...] = ()  # The counters that the pod adds one to.
+    increments: tuple[int, ...] = ()  # The counters that it adds one to, for each time listed.
     must_be_zero: tuple[int, ...] = ()  # The counters that must stay at zero on its node.
     weight: int = 0  # One more than the weight of the heaviest preference included, or 0.
     evenly: bool = False  # A preference to be on separate nodes was dropped, so share the pods out.
@@ -75,14 +80,40 @@ class Counters:
         self._ids: dict[object, int] = {}
         self._owners: dict[CountedPods, set[Profile]] = {}
         self._spreads: dict[CountedPods, dict[int, Phase]] = {}
-        self._compiled = {profile: self._compile(profile) for profile in draft.demand.profiles}
+        self._compiled = {each: self._compile(each, phases[each]) for each in draft.demand.profiles}
 
-    def reachable(self, pods: PodClass, allowed: BitSet) -> BitSet:
-        """Returns the allowed candidates that could take one such pod, were it the only one."""
-        offers = allowed & self._buyable & self._candidates.fitting(pods.size)
+    def combine(self, bundle: Profile, members: Sequence[Profile]) -> None:
+        """Gives a bundle, which must have a phase, the constraints of all its pods together."""
+        increments: tuple[int, ...] = ()
+        must_be_zero: tuple[int, ...] = ()
+        preferences: list[Constraints] = []
+        for member, count in Counter(members).items():
+            required, preferred = self._compile(member, self._phases[bundle])
+            increments += required.increments * count
+            must_be_zero += required.must_be_zero
+            preferences += (x._replace(increments=x.increments * count) for x in preferred)
+        preferences.sort(key=lambda each: -each.weight)
+        required = Constraints(bundle.candidates, increments, must_be_zero)
+        self._compiled[bundle] = required, preferences
+
+    def reachable(self, size: Size, allowed: BitSet) -> BitSet:
+        """Returns the allowed candidates that could take one pod of this size, alone."""
+        offers = allowed & self._buyable & self._candidates.fitting(size)
         if self._selector.with_min_values:
             offers = self._selector.meeting_min_values(offers)
-        return offers | allowed & self._candidates.nodes_with_room(pods.size)
+        return offers | allowed & self._candidates.nodes_with_room(size)
+
+    def free_places(self, size: Size, reachable: BitSet, cap: int) -> int:
+        """Estimates how many such pods fit on these candidates' existing nodes, `cap` on each."""
+        candidates = self._candidates
+        if not (nodes := reachable >> candidates.first_node):
+            return 0
+        room = candidates.free[to_flags(nodes, len(candidates.free))]
+        fits = np.min([room[:, n] // x for n, x in enumerate(size) if x], axis=0)
+        return int(np.minimum(fits, cap).sum())
+
+    def most_on_a_node(self, increments: Sequence[int]) -> int:
+        return min((self.caps[x] // increments.count(x) for x in increments), default=UNCAPPED)
 
     def constraints(self, pods: PodClass, allowed: BitSet) -> list[Constraints]:
         """Returns the constraints to try in turn, each with one preference fewer than the last.
@@ -96,13 +127,13 @@ class Counters:
         for preference in preferences:
             both = levels[0].plus(preference)
             is_stricter = both[:3] != levels[0][:3]
-            if is_stricter and self.reachable(pods, both.candidates):
+            if is_stricter and self.reachable(pods.size, both.candidates):
                 if preference.increments:
                     levels = [each._replace(evenly=True) for each in levels]
                 levels.insert(0, both._replace(weight=max(levels[0].weight, preference.weight)))
         return levels
 
-    def _compile(self, profile: Profile) -> tuple[Constraints, list[Constraints]]:
+    def _compile(self, profile: Profile, phase: Phase) -> tuple[Constraints, list[Constraints]]:
         """Returns the constraints of a profile's required rules, and of each of its preferences."""
         required = Constraints(profile.candidates)
         for rule in profile.rules:
@@ -116,7 +147,7 @@ class Counters:
                 required = required.plus(self._apart(profile, counted))
             elif counted in profile.counted_in:
                 for max_skew, last in self._required_spreads(counted).items():
-                    if self._phases[profile] <= last:
+                    if phase <= last:
                         required = required.plus(self._capped(counted, max_skew))
         return required, [
             self._preferred(profile, each)._replace(weight=each.weight + 1)

@@ -24,7 +24,9 @@ def a_problem(seed, items, pods, largest):
     return Problem(
         size=np.array(size),
         count=np.array([random.randint(1, pods) for _ in range(items)]),
-        increments=[(item % 2,) if random.random() < 0.2 else () for item in range(items)],
+        increments=[
+            [(0,), (1,), (1, 1)][item % 3] if random.random() < 0.2 else () for item in range(items)
+        ],
         caps=[1, 3],
         allowed=np.array([[random.random() < 0.9 for _ in room] for _ in range(items)]),
         room=room[order],
@@ -48,10 +50,8 @@ def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_bound(
         assert (load <= problem.room[each.column]).all()
         assert all(problem.allowed[item, each.column] for item in each.items)
         for counter, cap in enumerate(problem.caps):
-            assert (
-                sum(n for item, n in each.items.items() if counter in problem.increments[item])
-                <= cap
-            )
+            added = (n * problem.increments[item].count(counter) for item, n in each.items.items())
+            assert sum(added) <= cap
         held[list(each.items)] += list(each.items.values())
     assert (held == problem.count).all()
     cover = Cover(problem, problem.count)
