@@ -54,7 +54,7 @@ async def seconds_to_plan(client, cluster, name):
 
 
 async def idle(folder, sizes):
-    """Clusters of 20 pods, each with a pool of every type, that have been left alone for a while."""
+    """Clusters of 20 pods, each with a pool of every type, left alone for a while."""
     names = ["default", *(f"c{n}" for n in range(1, sizes.clusters))]
     with Tenon(folder, "--sim-boot-time", "0s", "--batch-idle", "20ms") as tenon:
         for name in names:
