@@ -1,7 +1,7 @@
 """Launches an instance for each claim, waits for its node to join, and terminates it if asked."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from time import time
 
@@ -20,6 +20,7 @@ from tenon_launcher.pool_backoff import PoolBackoff
 from tenon_launcher.termination_gate import TerminationGate
 from tenon_model import labels
 from tenon_model.launch import Exclusion
+from tenon_model.node import Node
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator
 from tenon_runtime.term import Term
@@ -196,7 +197,7 @@ class InstanceLifecycle:
 
         await retry_until_answered(self._term, attempt, UNTERMINATED)
         failed = [_final_record(each, "Failed", each.reason, each.message) for each in launches]
-        await self._record(failed, list(_suspect_types(launches)))
+        await self._record(failed, _suspect_types(launches, self._view.instances.launches.values()))
 
     async def terminate(self, claims: list[str]) -> None:
         """Terminates the claims' instances and logs that, retrying any that the cloud refuses."""
@@ -268,15 +269,19 @@ def _with_events(launches: list[Launch]) -> Iterator[InstanceRecord]:
             yield Noticed(Event("NodeClaim", each.claim, each.reason, each.message), each.time)
 
 
-def _suspect_types(failed: list[Launch]) -> Iterator[Exclusion]:
-    """Yields the type of each node that never joined, in case its class's image cannot boot on it.
+def _suspect_types(failed: list[Launch], launches: Iterable[Launch]) -> list[Exclusion]:
+    """Returns the types of nodes that never joined, in case their class cannot boot on them.
 
-    A type that its pods had no alternative to is tried again at once.
+    A type is spared if another node of it has joined, or if its claim allowed no other.
     """
-    for each in failed:
-        if each.node and each.had_other_types:
-            kind = each.node.labels.get(labels.INSTANCE_TYPE, "")
-            yield Exclusion(kind, node_class=each.node.labels.get(labels.NODE_CLASS))
+    suspects = {_type_in_class(each.node) for each in failed if each.node and each.had_other_types}
+    proven = {_type_in_class(each.node) for each in launches if each.node and each.phase == "Ready"}
+    return sorted(suspects - proven)
+
+
+def _type_in_class(node: Node) -> Exclusion:
+    kind, node_class = (node.labels.get(k, "") for k in (labels.INSTANCE_TYPE, labels.NODE_CLASS))
+    return Exclusion(kind, node_class=node_class)
 
 
 def _final_record(launch: Launch, phase: LaunchPhase, reason: str, message: str) -> Launch:

@@ -179,18 +179,23 @@ async def test_a_call_that_keeps_failing_is_an_event_and_holds_up_nothing_else(a
     assert "status checks cannot be read" in said["Cluster"]
 
 
-async def test_a_type_whose_node_never_joins_is_put_aside_unless_it_is_the_only_one(
+async def test_a_type_whose_node_never_joins_is_put_aside_unless_it_is_proven_or_the_only_one(
     account, monkeypatch
 ):
-    async def never(*_):
-        return False
+    async def joined(_, node, instance):
+        return node.name == "good"
 
-    monkeypatch.setattr(BusOrchestrator, "joined", never)
+    monkeypatch.setattr(BusOrchestrator, "joined", joined)
     async with launcher_of(account, join_timeout=0.01) as launcher:
-        for name, types in {"only": ["r5.large"], "first": ["m5.large", "m5.xlarge"]}.items():
+        await launcher.launch("good", pool_of(types=["c5.large"]))
+        for name, types in {
+            "proven": ["c5.large", "m5.xlarge"],
+            "only": ["r5.large"],
+            "suspect": ["m5.large", "m5.xlarge"],
+        }.items():
             assert (await launcher.launch(name, pool_of(types=types))).reason == "NeverJoined"
         assert [*launcher.instances.sold_out_until] == [Exclusion("m5.large", node_class="default")]
-        assert launcher.instances.pools["default"].failures == 2
+        assert launcher.instances.pools["default"].failures == 3
 
 
 async def test_an_instance_that_dies_is_reported_with_ec2s_reason(account, monkeypatch):
