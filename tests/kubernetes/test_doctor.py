@@ -176,3 +176,11 @@ def test_unusable_credentials_or_flags_are_no_verdict(account, doctor):
     for flags, complaint in (((), "InvalidClientTokenId"), (("--cloud", "sim"), "--cloud aws")):
         done = doctor(*flags)
         assert (done.exit_code, done.stdout, complaint in done.stderr) == (2, "", True)
+
+
+def test_an_isolated_vpc_needs_neither_sts_nor_the_pricing_api(kube, account, doctor):
+    Karpenter(kube, account)
+    account.proxy.fail("sts:GetCallerIdentity", "RequestExpired")
+    done = doctor("--isolated-vpc")
+    assert (done.exit_code, "an unknown identity" in done.stdout) == (0, True)
+    assert account.proxy.sent("pricing:GetProducts") == []

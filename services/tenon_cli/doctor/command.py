@@ -77,10 +77,7 @@ async def _examine(settings: Settings) -> Report:
         owner = Owner(settings.cluster_name or "", settings.cluster)
         permissions = Permissions(region_of(settings), owner)
         stack.push_async_callback(permissions.close)
-        try:
-            identity = await permissions.identity()
-        except AwsError as error:
-            raise Unusable(f"the AWS credentials cannot be used: {error}") from None
+        identity = await _identity(permissions, settings)
         offerings = await account.resolve_classes(cloud, cluster, settings)
         on_aws = await _on_aws(cloud, permissions, cluster, offerings, settings)
     findings = merged(
@@ -94,6 +91,15 @@ async def _examine(settings: Settings) -> Report:
     is_blocked = any(each.severity == "blocker" for each in findings)
     pools, claims = len(cluster.seen["NodePool"]), len(cluster.seen["NodeClaim"])
     return Report(is_blocked, identity, pools, claims, findings)
+
+
+async def _identity(permissions: Permissions, settings: Settings) -> str:
+    try:
+        return await permissions.identity()
+    except AwsError as error:
+        if settings.isolated_vpc and not error.definite:  # It may have no endpoint for STS.
+            return f"an unknown identity ({error})"
+        raise Unusable(f"the AWS credentials cannot be used: {error}") from None
 
 
 async def _on_aws(

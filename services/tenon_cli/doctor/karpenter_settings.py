@@ -1,5 +1,6 @@
 """Compares the settings and feature gates in Karpenter's Deployment with Tenon's."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from tenon_cli.doctor.cluster import Cluster, Container
 from tenon_cli.doctor.findings import Finding, Severity
 from tenon_cli.run.service_flags import variable
 from tenon_manifests.durations import parse_duration
-from tenon_manifests.errors import quoted
+from tenon_manifests.errors import excerpt, quoted
 from tenon_orchestrator.kubernetes.karpenter_lease import LEASE_NAME
 from tenon_runtime import feature_gates
 from tenon_runtime.settings import Settings
@@ -34,6 +35,9 @@ _COUNTERPARTS = {
     "CLUSTER_NAME": _Counterpart("cluster_name", "", severity="blocker"),
     "INTERRUPTION_QUEUE": _Counterpart("interruption_queue", "", severity="blocker"),
     "AWS_REGION": _Counterpart("region", "", severity="blocker"),
+    "RESERVED_ENIS": _Counterpart("reserved_enis", "0", int, "blocker"),
+    "VM_MEMORY_OVERHEAD_PERCENT": _Counterpart("vm_memory_overhead", "0.075", float),
+    "ISOLATED_VPC": _Counterpart("isolated_vpc", "false", _is_true),
     "CLUSTER_ENDPOINT": _Counterpart("cluster_endpoint", ""),
     "CLUSTER_CA_BUNDLE": _Counterpart("cluster_ca_bundle", ""),
     "MIN_VALUES_POLICY": _Counterpart("min_values_policy", "Strict"),
@@ -103,7 +107,7 @@ def _compare(name: str, text: str, settings: Settings) -> Iterator[Finding]:
         return
     are_defaults = theirs == usual and ours == getattr(Settings(), field)
     if text and theirs != ours and not are_defaults:
-        has = "none" if ours is None else quoted(f"{ours:g}" if type(ours) is float else str(ours))
+        has = "none" if ours is None else excerpt(json.dumps(ours), 80)
         problem = f"Karpenter has {quoted(text)}, and Tenon has {has}"
         remedy = (
             f"Give Tenon Karpenter's value, in --{field.replace('_', '-')} or {variable(field)}."

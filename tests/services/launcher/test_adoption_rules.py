@@ -70,3 +70,8 @@ def test_a_wide_claim_leaves_a_narrow_one_its_only_instance():
     claims = [claim("wide", "m5.large", "c5.large"), claim("narrow", "m5.large")]
     listed = [instance("i-m"), instance("i-c", "c5.large")]
     assert pairs(claims, listed) == {"wide": "i-c", "narrow": "i-m"}
+
+
+def test_an_on_demand_instance_in_an_open_reservation_counts_as_on_demand():
+    absorbed = replace(instance("i-1"), capacity_type="reserved", reservation_id="cr-1")
+    assert instances_of([claim("a", "m5.large")], [absorbed]) == {"a": instance("i-1")}

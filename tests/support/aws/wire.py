@@ -55,7 +55,8 @@ def _read(shape, fields):
 
 
 def write_ec2(operation, answer):
-    return f"<Response>{_write(EC2.operation_model(operation).output_shape, answer)}</Response>"
+    shape = EC2.operation_model(operation).output_shape
+    return f"<Response>{_write(shape, answer) if shape else ''}</Response>"
 
 
 def _write(shape, value):
