@@ -18,8 +18,7 @@ from tenon_model.pool import NodePool
 from tenon_model.requirement import equalities
 from tenon_model.snapshot import Setup
 from tenon_runtime.settings import Settings
-from tenon_solver.offers.custom_labels import variants_for
-from tenon_solver.offers.table import build_offers, launching_pools
+from tenon_solver.offers.pool_index import PoolIndex, launching_pools
 from tenon_state.offerings import Offerings
 
 GRANT = "Check that it names what exists, and grant it as deploy/iam-policy.json does."
@@ -104,8 +103,8 @@ async def upkeep_findings(
 
 
 def _requests(pool: NodePool, offerings: Offerings) -> Iterator[LaunchRequest]:
-    setup = Setup((pool,), offerings.catalogs())
-    offers = build_offers(setup, variants_for(setup, (), ()))
+    index = PoolIndex(Setup((pool,), offerings.catalogs()))
+    offers = index.offer_index(index.every).offers
     capacity_types = offers.column(labels.CAPACITY_TYPE).codes
     for cheapest in np.unique(capacity_types, return_index=True)[1].tolist():
         known = offers.labels_of(cheapest)
