@@ -32,6 +32,7 @@ class _InstanceType(Struct, gc=False, rename="camel", kw_only=True):
     attach_limits: dict[str, Annotated[int, Meta(ge=0, le=2**31)]] = {}
     offerings: tuple[Offering, ...]
     on_demand_estimated: bool | UnsetType = UNSET
+    dedicated_price: Annotated[float, Meta(gt=0, le=HIGHEST_PRICE)] | UnsetType = UNSET
 
 
 class _Catalog(Struct, gc=False, omit_defaults=True, rename="camel", kw_only=True):
@@ -40,6 +41,7 @@ class _Catalog(Struct, gc=False, omit_defaults=True, rename="camel", kw_only=Tru
     region: str
     prices_dated: str | None = None
     spot_estimated: bool = False
+    dedicated_estimated: bool = False
     zones: tuple[Zone, ...]
     instance_types: tuple[_InstanceType, ...]
 
@@ -76,6 +78,7 @@ def write_catalog(catalog: Catalog) -> bytes:
             attach_limits=each.attach_limits,
             offerings=each.offerings,
             on_demand_estimated=catalog.is_estimate(each.name, labels.ON_DEMAND) or UNSET,
+            dedicated_price=catalog.dedicated_prices.get(each.name, UNSET),
         )
         for each in catalog.instance_types
     )
@@ -83,6 +86,7 @@ def write_catalog(catalog: Catalog) -> bytes:
         region=catalog.region,
         prices_dated=catalog.prices_dated,
         spot_estimated=catalog.spot_estimated,
+        dedicated_estimated=catalog.dedicated_estimated,
         zones=catalog.zones,
         instance_types=kinds,
     )
@@ -130,6 +134,10 @@ def _checked(written: _Catalog) -> Catalog:
         prices_dated=written.prices_dated,
         spot_estimated=written.spot_estimated,
         on_demand_estimated=tuple(x.name for x in written.instance_types if x.on_demand_estimated),
+        dedicated_prices={
+            x.name: x.dedicated_price for x in written.instance_types if x.dedicated_price
+        },
+        dedicated_estimated=written.dedicated_estimated,
     )
 
 

@@ -26,6 +26,7 @@ class Offering(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"
     reservation_id: str | None = None
     reservation_type: str | None = None
     count: int | None = None  # Instances of the reservation that are still free.
+    dedicated: bool = False  # Whether the reservation is for dedicated tenancy.
 
 
 def instances_left(reservation: str, count: int, in_use: Mapping[str, int]) -> int:
@@ -66,11 +67,17 @@ class Catalog(Struct, frozen=True, gc=False, omit_defaults=True, rename="camel")
     prices_dated: str | None = None  # Set for a snapshot, and shown beside its prices.
     spot_estimated: bool = False
     on_demand_estimated: tuple[str, ...] = ()  # The types whose on-demand price is an estimate.
+    dedicated_prices: dict[str, float] = {}  # On-demand, for the types that can be dedicated.
+    dedicated_estimated: bool = False
 
-    def is_estimate(self, instance_type: str | None, capacity_type: str | None) -> bool:
+    def is_estimate(
+        self, instance_type: str | None, capacity_type: str | None, tenancy: str | None = None
+    ) -> bool:
         """Whether the price of such a node is an estimate."""
         if capacity_type == labels.SPOT:
             return self.spot_estimated
+        if capacity_type == labels.ON_DEMAND and tenancy == labels.DEDICATED:
+            return self.dedicated_estimated
         return capacity_type == labels.ON_DEMAND and instance_type in self.on_demand_estimated
 
     def offering_labels(self, kind: InstanceType, offering: Offering, system: str) -> Labels:

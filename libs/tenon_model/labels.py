@@ -81,6 +81,10 @@ SPOT = "spot"
 RESERVED = "reserved"
 CAPACITY_TYPES = (ON_DEMAND, SPOT, RESERVED)
 
+SHARED = "default"
+DEDICATED = "dedicated"
+TENANCIES = (SHARED, DEDICATED)
+
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_REPAIR = "karpenter.sh/do-not-repair"
 MIN_VALUES_RELAXED = "karpenter.sh/nodeclaim-min-values-relaxed"

@@ -70,6 +70,7 @@ class Reservation(Struct, frozen=True, gc=False, omit_defaults=True):
     owner: str = ""
     match_criteria: str = ""  # `open` or `targeted`.
     ends_at: float | None = None
+    dedicated: bool = False
 
 
 class Term(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -13,6 +13,7 @@ from tenon_model.node import Node
 from tenon_model.notice import Notice
 from tenon_model.overlays import overlaid
 from tenon_model.plan import Event
+from tenon_model.tenancy import catalog_of, tenancy_of
 from tenon_runtime.term import Term
 from tenon_state.instances import SOLD_OUT_SECONDS, InstanceRecord, Interruption, Launch, SoldOut
 from tenon_state.slice import Noticed
@@ -88,7 +89,7 @@ def _on_demand(view: View, launch: Launch, node: Node) -> Launch:
     prices = (
         overlaid(setup.overlays, node_labels, offering.price, {}, {})[0]
         for catalog in setup.catalogs.values()
-        for kind in catalog.instance_types
+        for kind in catalog_of(catalog, [tenancy_of(node_labels)]).instance_types
         if kind.name == node_labels.get(labels.INSTANCE_TYPE)
         for offering in kind.offerings
         if offering.capacity_type == labels.ON_DEMAND

@@ -1,6 +1,7 @@
 """Builds the launch request for a claim, and the node that the launched instance will be."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
 from itertools import groupby
 from math import inf
 
@@ -15,6 +16,7 @@ from tenon_model.overlays import overlaid
 from tenon_model.pool import NodeOverlay, NodePool
 from tenon_model.requirement import from_expressions, selects
 from tenon_model.snapshot import Setup
+from tenon_model.tenancy import tenancy_of, types_by_name
 from tenon_state.view import View
 
 _FROM_THE_INSTANCE = labels.WELL_KNOWN - {labels.POOL, labels.OS, labels.WINDOWS_BUILD}
@@ -33,7 +35,10 @@ class OverlaidCatalog:
     def __init__(self, catalog: Catalog, overlays: Sequence[NodeOverlay]) -> None:
         self._catalog = catalog
         self._overlays = overlays
-        self._instance_types = {kind.name: kind for kind in catalog.instance_types}
+        self._of_tenancy = cache(partial(types_by_name, catalog))
+
+    def _instance_types(self, of: NodeClaim | Node) -> dict[str, InstanceType]:
+        return self._of_tenancy(tenancy_of(of.labels))
 
     def request(
         self, claim: NodeClaim, pool: NodePool, sold_out: Collection[Exclusion], token: str
@@ -63,13 +68,15 @@ class OverlaidCatalog:
             token, claim.name, pool.name, pool.node_class, choices, claim.labels, taints
         )
         repriced = bool(self._overlays) and any(
-            (listed := self._find(choice)) and price != listed[1].price
+            (listed := self._find(claim, choice)) and price != listed[1].price
             for _, price, _, choice in ranked
         )
         return replace(request, requested=claim.requested, repriced=repriced)
 
-    def _find(self, key: _OfferingKey) -> tuple[InstanceType, Offering] | None:
-        kind = self._instance_types.get(key[0])
+    def _find(
+        self, of: NodeClaim | Node, key: _OfferingKey
+    ) -> tuple[InstanceType, Offering] | None:
+        kind = self._instance_types(of).get(key[0])
         if kind is None:
             return None
         return next(((kind, e) for e in kind.offerings if _offering_key(kind.name, e) == key), None)
@@ -78,7 +85,7 @@ class OverlaidCatalog:
         """Yields the price and key of each offering that the claim may launch as."""
         first, required = _first_choice(claim), from_expressions(claim.requirements)
         of_offering = tuple(each for each in required if each.key in _FROM_THE_OFFERING)
-        for kind in filter(None, map(self._instance_types.get, claim.instance_type_options)):
+        for kind in filter(None, map(self._instance_types(claim).get, claim.instance_type_options)):
             for offering in kind.offerings:
                 choice = _offering_key(kind.name, offering)
                 node_labels = self._catalog.offering_labels(kind, offering, "")
@@ -100,7 +107,7 @@ class OverlaidCatalog:
         node, key = planned_node(claim, instance), _offering_key(instance.instance_type, instance)
         if key == _first_choice(claim):
             return node, claim.price_per_hour
-        if listed := self._find(key):
+        if listed := self._find(claim, key):
             return self._fallback(claim, node, *listed)
         raise LookupError(
             f"the catalog no longer offers {instance.instance_type} in {instance.zone}"
@@ -108,7 +115,7 @@ class OverlaidCatalog:
 
     def adopted(self, node: Node, instance: Instance) -> tuple[Node, float | None]:
         """Completes an adopted node's labels and capacity from the catalog, and prices it."""
-        if (listed := self._find(_offering_key(instance.instance_type, instance))) is None:
+        if (listed := self._find(node, _offering_key(instance.instance_type, instance))) is None:
             return node, None
         (kind, offering), system = listed, node.labels.get(labels.OS, "linux")
         node_labels = self._catalog.offering_labels(kind, offering, system) | node.labels
@@ -133,7 +140,7 @@ class OverlaidCatalog:
         self, claim: NodeClaim, kind: InstanceType, offering: Offering
     ) -> tuple[Labels, float]:
         """Returns the labels and overlaid price that the claim would have on this offering."""
-        first = self._instance_types.get(claim.instance_type)
+        first = self._instance_types(claim).get(claim.instance_type)
         stale = _FROM_THE_INSTANCE | (first.labels.keys() if first else set())
         node_labels = {key: value for key, value in claim.labels.items() if key not in stale}
         node_labels |= self._catalog.offering_labels(

@@ -8,7 +8,13 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from tenon_cloud.aws.api import Api, AwsError
-from tenon_cloud.aws.prices import has_pricing_api, on_demand_prices, spot_prices, stand_in_prices
+from tenon_cloud.aws.prices import (
+    dedicated_prices,
+    has_pricing_api,
+    on_demand_prices,
+    spot_prices,
+    stand_in_prices,
+)
 from tenon_cloud.ec2.on_demand import OnDemandPrices
 from tenon_cloud.ec2.region_offerings import RegionOfferings, region_offerings
 from tenon_cloud.ec2.snapshot import UnknownRegion, bundled_region, bundled_specs
@@ -71,6 +77,7 @@ class LiveOfferings:
         self._clock = clock
         self._types = _CachedLookup("instance types", _listed_types, SLOW_SECONDS)
         self._on_demand = _CachedLookup("on-demand prices", on_demand_prices, SLOW_SECONDS)
+        self._dedicated = _CachedLookup("dedicated prices", dedicated_prices, SLOW_SECONDS)
         self._spot = _CachedLookup("spot prices", spot_prices, SPOT_SECONDS)
         self._refreshing = asyncio.Lock()
 
@@ -80,6 +87,8 @@ class LiveOfferings:
         if self._reads_prices:
             lookups.insert(1, self._on_demand)
         async with self._refreshing, asyncio.TaskGroup() as group:
+            if self._reads_prices:  # Few clusters need these, so a failure is no warning.
+                group.create_task(self._dedicated.refresh(self._api, self._clock()))
             for lookup in lookups:
                 group.create_task(lookup.refresh(self._api, self._clock()))
         return [lookup.problem for lookup in lookups if lookup.problem]
@@ -102,7 +111,8 @@ class LiveOfferings:
             on_demand = OnDemandPrices(self._given_prices)
         on_demand = on_demand.completed(list(listed), bundled_specs().values())
         spot = self._spot_prices(earlier, warnings)
-        return region_offerings(self._api.region, listed, on_demand, spot), warnings
+        dedicated = self._dedicated_prices(earlier)
+        return region_offerings(self._api.region, listed, on_demand, spot, dedicated), warnings
 
     def _listed(self, warnings: list[str]) -> Listed:
         lookup = self._types
@@ -128,6 +138,11 @@ class LiveOfferings:
             return OnDemandPrices(stand_in.prices, frozenset(stand_in.prices)).overridden_by(prices)
         _warn(warnings, lookup.problem, source)
         return stand_in
+
+    def _dedicated_prices(self, earlier: Catalog | None) -> dict[str, float] | None:
+        if self._reads_prices and earlier and not earlier.dedicated_estimated:
+            return self._dedicated.value or earlier.dedicated_prices
+        return self._dedicated.value
 
     def _spot_prices(
         self, earlier: Catalog | None, warnings: list[str]

@@ -1,6 +1,7 @@
 """Linux prices in dollars an hour: on-demand from the Pricing API, and spot from its history."""
 
 import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from tenon_cloud.aws.api import Api, Json
@@ -18,6 +19,10 @@ _FAMILIES = (
     {"productFamily": "Compute Instance (bare metal)", "tenancy": "Dedicated"},
     {"productFamily": "Compute Instance (bare metal)", "tenancy": "Shared"},
     {"productFamily": "Compute Instance", "tenancy": "Shared"},
+)
+_DEDICATED_FAMILIES = (
+    {"productFamily": "Compute Instance (bare metal)", "tenancy": "Dedicated"},
+    {"productFamily": "Compute Instance", "tenancy": "Dedicated"},
 )
 _YUAN_PER_DOLLAR = 7.0  # Roughly. It only keeps estimates comparable with China's spot prices.
 
@@ -45,8 +50,17 @@ def _currency(region: str) -> str:
 
 async def on_demand_prices(api: Api) -> dict[str, float]:
     """Returns the on-demand price of each instance type."""
+    return await _list_prices(api, _FAMILIES)
+
+
+async def dedicated_prices(api: Api) -> dict[str, float]:
+    """Returns the on-demand price of each instance type that is sold with dedicated tenancy."""
+    return await _list_prices(api, _DEDICATED_FAMILIES)
+
+
+async def _list_prices(api: Api, families: Iterable[dict[str, str]]) -> dict[str, float]:
     prices, currency = {}, _currency(api.region)
-    for family in _FAMILIES:
+    for family in families:
         wanted = _PRODUCT | family | {"regionCode": api.region}
         matches = [{"Type": "TERM_MATCH", "Field": k, "Value": v} for k, v in wanted.items()]
         async for text in api.each(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tenon_cloud.aws.api import Api, AwsError, Json, filters
+from tenon_model import labels
 from tenon_model.class_status import PlacementGroup, SecurityGroup, Subnet
 from tenon_model.node_class import NodeClass, Reservation, Term
 
@@ -75,7 +76,7 @@ async def select_reservations(
     for term in node_class.selectors.reservations:
         for each in await _reservations(api, term):
             runs_here = each["InstancePlatform"] == platform or node_class.ami_family == "Custom"
-            if runs_here and each["State"] == "active" and each["Tenancy"] == "default":
+            if runs_here and each["State"] == "active" and each["Tenancy"] in labels.TENANCIES:
                 found[each["CapacityReservationId"]] = _reservation(each, now)
     return tuple(found[key] for key in sorted(found))
 
@@ -108,4 +109,5 @@ def _reservation(each: Json, now: float) -> Reservation:
         owner=each.get("OwnerId", ""),
         match_criteria=each.get("InstanceMatchCriteria", ""),
         ends_at=ends_at,
+        dedicated=each["Tenancy"] == labels.DEDICATED,
     )

@@ -15,6 +15,7 @@ from tenon_model.class_status import ClassStatus
 from tenon_model.launch import LaunchRequest
 from tenon_model.node_class import BlockDevice, NetworkInterface, NodeClass
 from tenon_model.quantity import GIBIBYTE
+from tenon_model.tenancy import tenancy_of
 
 _BOTTLEROCKET_SYSTEM_GIB = 4
 _PARTITIONS = tuple("1234567")
@@ -114,6 +115,7 @@ def _placement(request: LaunchRequest, status: ClassStatus) -> Json:
             "and a number from 1 to 7"
         )
     placement = {
+        "Tenancy": "dedicated" if tenancy_of(request.labels) == labels.DEDICATED else None,
         "GroupId": group.id if group else None,
         "PartitionNumber": int(partition) if partition else None,
     }

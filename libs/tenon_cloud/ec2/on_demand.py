@@ -13,6 +13,7 @@ from tenon_cloud.ec2.specs import InstanceSpec
 # A new generation usually costs 5% to 10% more than the last. It is better to err high, because
 # an estimate that is too low would draw launches and moves to a type that saves nothing.
 _OTHER_FAMILY_MARGIN = 1.1
+_DEDICATED_MARGIN = 1.1  # AWS asks 6% more for most older families, and 10% for newer ones.
 
 
 class OnDemandPrices(Struct, frozen=True):
@@ -53,6 +54,17 @@ class OnDemandPrices(Struct, frozen=True):
         model = min(family, key=lambda each: sum(abs(math.log(x)) for x in _ratios(spec, each)))
         margin = 1 if model.family == spec.family else _OTHER_FAMILY_MARGIN
         return round(self.prices[model.name] * max(_ratios(spec, model)) * margin, 5)
+
+
+def estimate_dedicated_prices(
+    specs: Iterable[InstanceSpec], shared: Mapping[str, float]
+) -> dict[str, float]:
+    """Burstable and flex types are left out, since few of them are sold as dedicated."""
+    return {
+        spec.name: round(shared[spec.name] * _DEDICATED_MARGIN, 5)
+        for spec in specs
+        if spec.category != "t" and "-flex" not in spec.family
+    }
 
 
 def _likeness(spec: InstanceSpec, other: InstanceSpec) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from tenon_cloud.ec2.ami_families import TRAITS
 from tenon_cloud.ec2.capacity import allocatable_of, attach_limits_of, capacity_of
 from tenon_cloud.ec2.compatibility import has_hardware_for
-from tenon_cloud.ec2.on_demand import OnDemandPrices
+from tenon_cloud.ec2.on_demand import OnDemandPrices, estimate_dedicated_prices
 from tenon_cloud.ec2.specs import InstanceSpec
 from tenon_cloud.ec2.spot import estimate_spot_price
 from tenon_cloud.ec2.type_labels import type_labels
@@ -30,6 +30,8 @@ class RegionOfferings(Struct, frozen=True):
     prices_dated: str | None = None
     spot_estimated: bool = False
     on_demand_estimated: frozenset[str] = frozenset()
+    dedicated_prices: dict[str, float] = {}
+    dedicated_estimated: bool = False
 
 
 def region_offerings(
@@ -37,8 +39,9 @@ def region_offerings(
     offered_in: Mapping[InstanceSpec, list[str]],
     on_demand: OnDemandPrices,
     spot: SpotPrices,
+    dedicated: dict[str, float] | None = None,
 ) -> RegionOfferings:
-    """Prices each type in the zones that offer it. If `spot` is empty, it is estimated."""
+    """Prices each type in the zones that offer it. An empty `spot` or `dedicated` is estimated."""
     zones = sorted({zone for each in offered_in.values() for zone in each})
     return RegionOfferings(
         region=region,
@@ -52,6 +55,8 @@ def region_offerings(
         prices_dated=on_demand.dated,
         spot_estimated=not spot,
         on_demand_estimated=on_demand.estimated,
+        dedicated_prices=dedicated or estimate_dedicated_prices(offered_in, on_demand.prices),
+        dedicated_estimated=not dedicated,
     )
 
 
@@ -90,9 +95,19 @@ def catalog_for(region: RegionOfferings, node_class: NodeClass, options: Catalog
         ):
             types.append(_instance_type(spec, node_class, options, tuple(offerings)))
     zones = _zones(open_zones | {each.zone for each in reservations}, region, node_class)
-    estimated = tuple(each.name for each in types if each.name in region.on_demand_estimated)
-    dated = region.prices_dated
-    return Catalog(region.region, zones, tuple(types), dated, region.spot_estimated, estimated)
+    names = [each.name for each in types]
+    return Catalog(
+        region=region.region,
+        zones=zones,
+        instance_types=tuple(types),
+        prices_dated=region.prices_dated,
+        spot_estimated=region.spot_estimated,
+        on_demand_estimated=tuple(name for name in names if name in region.on_demand_estimated),
+        dedicated_prices={
+            name: price for name in names if (price := region.dedicated_prices.get(name))
+        },
+        dedicated_estimated=region.dedicated_estimated,
+    )
 
 
 def _can_launch(node_class: NodeClass, spec: InstanceSpec) -> bool:
@@ -117,6 +132,7 @@ def _reserved_offering(reservation: Reservation) -> Offering:
         reservation_id=reservation.id,
         reservation_type=reservation.type,
         count=reservation.count if reservation.state == "active" else 0,
+        dedicated=reservation.dedicated,
     )
 
 

@@ -28,6 +28,7 @@ _REQUIREMENT_KEYS = (
     labels.CAPACITY_TYPE,
     labels.ARCH,
     labels.OS,
+    labels.TENANCY,  # A claim has it only if its pool does.
 )
 
 

@@ -80,6 +80,7 @@ class Fallbacks:
         base = offer_index.by_pool_variant[offer_index.offers.pool_variant[first]] & alike(
             labels.OS
         )
+        base &= alike(labels.TENANCY)
         own_reservation = 0
         if offer_index.reserved >> first & 1:
             own_reservation = offer_index.reserved & alike(labels.RESERVATION_ID)

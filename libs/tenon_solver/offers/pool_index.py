@@ -10,6 +10,7 @@ from tenon_model.pool import NodePool
 from tenon_model.requirement import Requirement
 from tenon_model.snapshot import Setup
 from tenon_model.taint import Toleration
+from tenon_model.tenancy import catalog_of, tenancies_of
 from tenon_solver.bits import BitSet, members
 from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.custom_labels import Variants, variants_for
@@ -42,13 +43,14 @@ class PoolIndex(LabelIndex):
         self._setup = setup
         self.launching = launching_pools(setup)
         self.pools: list[PoolOffers] = []
-        listings: dict[int, Listing] = {}
+        listings: dict[tuple[int, tuple[str, ...]], Listing] = {}
         for pool in self.launching:
             if (catalog := setup.catalogs.get(pool.node_class)) is None:
                 continue
-            if id(catalog) not in listings:
-                listings[id(catalog)] = Listing(catalog)
-            if (offers := PoolOffers(pool, catalog, listings[id(catalog)])).every:
+            tenancies = tenancies_of(pool)
+            if (key := (id(catalog), tenancies)) not in listings:
+                listings[key] = Listing(catalog_of(catalog, tenancies))
+            if (offers := PoolOffers(pool, catalog, listings[key])).every:
                 self.pools.append(offers)
         self.every = (1 << len(self.pools)) - 1
         self.number_of = {each.pool.name: number for number, each in enumerate(self.pools)}

@@ -167,6 +167,8 @@ class _Writer:
             key: fallbacks.values(fallback_set.offers, key) for key in _FROM_THE_FALLBACKS[1:]
         }
         chosen[labels.INSTANCE_TYPE] = list(fallback_set.types)
+        if labels.TENANCY in asked and labels.TENANCY in node_labels:
+            chosen[labels.TENANCY] = [node_labels[labels.TENANCY]]
         pools = self._draft.cluster.pools
         for key in (each.key for each in pools.pools[pools.number_of[pool.name]].custom):
             asked[key] = Requirement.of(key, "DoesNotExist")

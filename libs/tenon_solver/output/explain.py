@@ -6,6 +6,7 @@ from functools import partial
 from tenon_model.plan import SolveOptions
 from tenon_model.pod import Obstacle, PodGroup, PodShape
 from tenon_model.pool import NodePool
+from tenon_model.tenancy import catalog_of, tenancies_of
 from tenon_solver.bits import BitSet, Ints, lowest
 from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.cluster.state import Cluster
@@ -146,4 +147,6 @@ def why_empty(cluster: Cluster, pool: NodePool) -> str:
     catalog = cluster.setup.catalogs.get(pool.node_class)
     if catalog is None or not catalog.instance_types:
         return f"its node class {pool.node_class} is missing, not ready, or has no zone on offer"
+    if not catalog_of(catalog, tenancies_of(pool)).instance_types:
+        return "its catalog has no prices for the tenancy that it requires"
     return "no instance type meets its requirements"

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from tenon_cli.terminal import dollars
+from tenon_model.labels import DEDICATED
 from tenon_model.quantity import CPU, MEMORY, parse_quantity
 from tenon_model.report import Change, ClaimReport, DisruptionReport, PlanReport, PodReport
+from tenon_model.tenancy import tenancy_of
 from tenon_model.text import counted, printable
 
 HOURS_A_MONTH = 730
@@ -157,6 +159,8 @@ def _price_lines(report: PlanReport) -> Iterator[str]:
     yield f"Bound: no nodes that hold these pods cost under ${bound:,.4f} an hour{gap}."
     cpu, memory = _fill(report.node_claims, CPU), _fill(report.node_claims, MEMORY)
     yield f"Fill:  {cpu} of CPU and {memory} of memory, DaemonSets included."
+    if any(tenancy_of(claim.labels) == DEDICATED for claim in report.node_claims):
+        yield "The price leaves out EC2's hourly fee for each region with a dedicated instance."
 
 
 def _costliest_first(claims: Sequence[ClaimReport]) -> list[ClaimReport]:

@@ -10,7 +10,7 @@ from tenon_model.catalog import estimated_types_note
 from tenon_state.plans import NodeEntry, node_message
 from tenon_state.view import View
 
-SoldAs = tuple[str | None, str | None]  # A node's instance type and capacity type.
+SoldAs = tuple[str | None, str | None, str | None]  # Instance type, capacity type and tenancy.
 
 
 class NodeOffering(Struct, omit_defaults=True, rename="camel", kw_only=True):
@@ -36,15 +36,17 @@ def price_note(view: View, entry: NodeEntry) -> str | None:
 
 
 def sold_as(entry: NodeEntry) -> SoldAs:
-    return entry.node.labels.get(labels.INSTANCE_TYPE), entry.node.labels.get(labels.CAPACITY_TYPE)
+    label = entry.node.labels.get
+    return label(labels.INSTANCE_TYPE), label(labels.CAPACITY_TYPE), label(labels.TENANCY)
 
 
 def estimates_note(view: View, nodes: Iterable[SoldAs]) -> str | None:
     """Says which of these nodes' prices are estimates, if any are."""
     notes, on_demand = set(), set()
-    for instance_type, capacity_type in set(nodes):
+    for instance_type, capacity_type, tenancy in set(nodes):
         for offered in view.offerings.offered.values():
-            if not (instance_type and offered.catalog.is_estimate(instance_type, capacity_type)):
+            is_estimate = offered.catalog.is_estimate(instance_type, capacity_type, tenancy)
+            if not (instance_type and is_estimate):
                 continue
             if capacity_type == labels.SPOT:
                 dated = offered.catalog.prices_dated

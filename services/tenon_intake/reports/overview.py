@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from tenon_intake.reports.costs import CostSample, Savings, finished_in, sample_of, savings_in
 from tenon_intake.reports.node_load import requested_on
-from tenon_intake.reports.node_offering import estimates_note
+from tenon_intake.reports.node_offering import estimates_note, sold_as
 from tenon_intake.reports.pending_pods import Waiting, waiting_in
 from tenon_model import labels
 from tenon_model.messages import DisruptionMessage, NodePhase, timestamp
@@ -165,7 +165,7 @@ class OverviewCache:
 
     def _price_note(self) -> str | None:
         view = self._view
-        estimated = ((r.instance_type, r.capacity_type) for r in self._nodes if r.price_estimated)
+        estimated = (sold_as(e) for e in view.plans.nodes.values() if self._pricing.is_estimate(e))
         if note := estimates_note(view, estimated):
             return note
         dates = (each.catalog.prices_dated for each in view.offerings.offered.values())

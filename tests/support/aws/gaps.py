@@ -20,6 +20,7 @@ PRICES = {
     "r5.xlarge": 0.25,
 }
 SPOT_SHARE = 0.25
+DEDICATED_RATE = 1.06
 
 
 class Gaps:
@@ -48,7 +49,8 @@ class Gaps:
             wanted = {each["Field"]: each["Value"] for each in request["Filters"]}
             metal = "bare metal" in wanted["productFamily"]
             names = [name for name in self.prices if name.endswith(".metal") == metal]
-            return {"PriceList": [_product(name, self.prices[name]) for name in names]}
+            rate = DEDICATED_RATE if wanted["tenancy"] == "Dedicated" and not metal else 1
+            return {"PriceList": [_product(name, self.prices[name] * rate) for name in names]}
         if action == "ssm:GetParameter" and request["Name"].startswith("/aws/"):
             if request["Name"] in self.denied_parameters:
                 raise Refusal("AccessDeniedException")

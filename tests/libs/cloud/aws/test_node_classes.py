@@ -117,7 +117,6 @@ async def test_only_reservations_that_nodes_can_use_are_offered(cloud, account):
     account.publish(f"{AL2023}/x86_64/nvidia/recommended/image_id")
     account.reserve("m5.large", 1, State="expired")
     account.reserve("m5.large", 1, InstancePlatform="Windows")
-    account.reserve("m5.large", 1, Tenancy="dedicated")
     account.reserve("m5.large", 1, OwnerId="999999999999")
     terms = [{"tags": account.discovery, "ownerID": "123456789012"}, {"id": "cr-0gone"}]
     offered = await offer(cloud, account.node_class(capacityReservationSelectorTerms=terms))
