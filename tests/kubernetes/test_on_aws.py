@@ -113,7 +113,8 @@ def test_karpenters_machines_are_taken_over_at_every_stage(kube, account, tmp_pa
         account.ec2.terminate_instances(InstanceIds=[instances["ending"]])
 
         def settled():
-            nodes = {e["node"]: (e["phase"], e["pricePerHour"]) for e in tenon.items("nodes")}
+            listed = tenon.items("nodes")
+            nodes = {each["node"]: (each["phase"], each.get("pricePerHour")) for each in listed}
             claims = {e["metadata"]["name"]: condition(e, "Ready") for e in kube.items(CLAIMS)}
             is_open = not any(each["spec"].get("taints") for each in kube.items(NODES))
             return is_open and (nodes, claims) == (
