@@ -10,6 +10,7 @@ from tenon_cloud.ec2.specs import InstanceSpec
 # From this many vCPUs up, a type has this many interfaces, ordinary and branch together.
 _USUAL = {1: 6, 2: 12, 4: 22, 8: 42, 16: 62, 64: 122}
 _RECENT = _USUAL | {32: 92, 48: 122}
+_FIRST_RECENT_GENERATION = {"c": 6, "m": 6, "r": 6, "g": 5, "gr": 5}  # By category, on amd64.
 _FLEX = {1: 6, 4: 12, 8: 22, 16: 42, 32: 62, 48: 122}
 _UNSUPPORTED_CATEGORIES = ("t", "hpc")
 # The branch interfaces of the types, or whole families, that have fewer than their size suggests.
@@ -43,13 +44,13 @@ def branch_interfaces(spec: InstanceSpec) -> int:
     if (fewer := _FEWER.get(spec.name, _FEWER.get(spec.family))) is not None:
         return fewer
     steps = _steps(spec)
-    together = steps[max(vcpus for vcpus in steps if vcpus <= spec.vcpus)]
+    together = max([count for vcpus, count in steps.items() if vcpus <= spec.vcpus])
     return max(0, together - spec.interfaces - sum(spec.other_cards))
 
 
 def _steps(spec: InstanceSpec) -> dict[int, int]:
     if spec.family.endswith("-flex"):
         return _FLEX
-    first_recent = {"c": 6, "m": 6, "r": 6, "g": 5, "gr": 5}.get(spec.category)
+    first_recent = _FIRST_RECENT_GENERATION.get(spec.category)
     is_recent = first_recent and spec.generation >= first_recent and spec.arch == "amd64"
     return _RECENT if is_recent else _USUAL

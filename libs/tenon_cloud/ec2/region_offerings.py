@@ -1,7 +1,7 @@
 """What one EC2 region offers, and the catalog that follows from it for a node class."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from tenon_cloud.ec2.capacity import allocatable_of, attach_limits_of, capacity_
 from tenon_cloud.ec2.compatibility import has_hardware_for
 from tenon_cloud.ec2.on_demand import OnDemandPrices, estimate_dedicated_prices
 from tenon_cloud.ec2.specs import InstanceSpec
-from tenon_cloud.ec2.spot import estimate_spot_price
+from tenon_cloud.ec2.spot import estimate_spot_prices
 from tenon_cloud.ec2.type_labels import type_labels
 from tenon_model import labels
 from tenon_model.catalog import Catalog, CatalogOptions, InstanceType, Offering, Zone
@@ -49,7 +49,7 @@ def region_offerings(
         default_zones=tuple(zones),
         specs=tuple(offered_in),
         offerings={
-            spec.name: tuple(_offerings(spec, its_zones, on_demand.prices[spec.name], spot))
+            spec.name: _offerings(spec, its_zones, on_demand.prices[spec.name], spot)
             for spec, its_zones in offered_in.items()
         },
         prices_dated=on_demand.dated,
@@ -62,14 +62,15 @@ def region_offerings(
 
 def _offerings(
     spec: InstanceSpec, zones: list[str], price: float, spot: SpotPrices
-) -> Iterator[Offering]:
-    for zone in zones:
-        yield Offering(zone, labels.ON_DEMAND, price)
-    for zone in zones if spec.spot else ():
-        if not spot:
-            yield Offering(zone, labels.SPOT, estimate_spot_price(spec, zone, price))
-        elif (spec.name, zone) in spot:  # EC2 quotes a price wherever it sells the type as spot.
-            yield Offering(zone, labels.SPOT, spot[spec.name, zone])
+) -> tuple[Offering, ...]:
+    offerings = [Offering(zone, labels.ON_DEMAND, price) for zone in zones]
+    if spec.spot and spot:  # EC2 quotes a price wherever it sells the type as spot.
+        quoted = [zone for zone in zones if (spec.name, zone) in spot]
+        offerings += [Offering(zone, labels.SPOT, spot[spec.name, zone]) for zone in quoted]
+    elif spec.spot:
+        estimates = zip(zones, estimate_spot_prices(spec, zones, price), strict=True)
+        offerings += [Offering(zone, labels.SPOT, estimate) for zone, estimate in estimates]
+    return tuple(offerings)
 
 
 def catalog_for(region: RegionOfferings, node_class: NodeClass, options: CatalogOptions) -> Catalog:

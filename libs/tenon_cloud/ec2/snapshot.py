@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from tenon_cloud.ec2.on_demand import OnDemandPrices
-from tenon_cloud.ec2.region_offerings import RegionOfferings, catalog_for, region_offerings
+from tenon_cloud.ec2.region_offerings import catalog_for, region_offerings
 from tenon_cloud.ec2.specs import InstanceSpec
 from tenon_model.catalog import DEFAULT_OPTIONS, Catalog, CatalogOptions, Zone
 from tenon_model.node_class import LaunchSettings, NodeClass, Selectors
@@ -64,17 +64,20 @@ def bundled_catalog(
 @lru_cache(maxsize=32)
 def _catalog(settings: bytes, region: str) -> Catalog:
     node_class, options = msgspec.json.decode(settings, type=tuple[NodeClass, CatalogOptions])
-    return catalog_for(_offerings(region, tuple(options.prices.items())), node_class, options)
-
-
-@lru_cache(maxsize=4)
-def _offerings(region: str, given: tuple[tuple[str, float], ...]) -> RegionOfferings:
     stored = bundled_region(region)
-    prices = stored.on_demand().overridden_by(dict(given))
-    offerings = region_offerings(region, stored.offered_in(), prices, spot={})
-    return msgspec.structs.replace(
-        offerings, zones=stored.zones, default_zones=stored.default_zones
+    # Only the class's own zones are priced, which shortens the start of `tenon plan`.
+    wanted = {zone.name for zone in node_class.zones} or set(stored.default_zones)
+    offered_in = {
+        spec: [zone for zone in zones if zone in wanted]
+        for spec, zones in stored.offered_in().items()
+    }
+    prices = stored.on_demand().overridden_by(options.prices)
+    offerings = msgspec.structs.replace(
+        region_offerings(region, offered_in, prices, spot={}),
+        zones=stored.zones,
+        default_zones=stored.default_zones,
     )
+    return catalog_for(offerings, node_class, options)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -58,13 +59,17 @@ class InstanceSpec(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def category(self) -> str:
         """The letters before the generation. Empty if the name is not of the usual form."""
-        parts = _FAMILY.match(self.name)
-        return parts["category"] if parts else ""
+        return _name_parts(self.family)[0]
 
     @property
     def generation(self) -> int:
-        parts = _FAMILY.match(self.name)
-        return int(parts["generation"]) if parts else 0
+        return _name_parts(self.family)[1]
+
+
+@cache
+def _name_parts(family: str) -> tuple[str, int]:
+    parts = _FAMILY.match(family)
+    return (parts["category"], int(parts["generation"])) if parts else ("", 0)
 
 
 def read_spec(description: Mapping[str, Any]) -> InstanceSpec | None:

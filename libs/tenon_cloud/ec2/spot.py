@@ -9,11 +9,12 @@ from zlib import crc32
 from tenon_cloud.ec2.specs import InstanceSpec
 
 
-def estimate_spot_price(spec: InstanceSpec, zone: str, on_demand: float) -> float:
-    family = spec.name.partition(".")[0]
+def estimate_spot_prices(spec: InstanceSpec, zones: list[str], on_demand: float) -> list[float]:
+    """Returns the type's price in each of the zones."""
     share = 0.50 if spec.gpu or spec.accelerator else 0.40
-    share += 0.07 * _jitter(family) + 0.02 * _jitter(spec.name) + 0.03 * _jitter(spec.name + zone)
-    return round(on_demand * share, 4)
+    of_type = 0.07 * _jitter(spec.family) + 0.02 * _jitter(spec.name)
+    offsets = [of_type + 0.03 * _jitter(spec.name + zone) for zone in zones]
+    return [round(on_demand * (share + offset), 4) for offset in offsets]
 
 
 def _jitter(key: str) -> float:
