@@ -1,7 +1,7 @@
 """Estimates what a running Tenon would really reach, for shadow mode.
 
-It plays active mode's own moves one after another: within the budgets, only those that clear its
-hurdles, and with each pod where a rehearsal of kube-scheduler puts it.
+It plays active mode's own moves, with those of separate pools side by side: within the budgets,
+only those that clear its hurdles, and with each pod where a rehearsal of kube-scheduler puts it.
 """
 
 import math
@@ -22,7 +22,7 @@ from tenon_policy.savings import Hurdle, WorkloadFacts
 from tenon_policy.shortlist import Eligible, shortlist
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.dry_run import DryRun
-from tenon_solver.consolidation.search import MoveSearch
+from tenon_solver.consolidation.search import MoveSearch, empty_move, peers_of
 from tenon_solver.consolidation.snapshot_facts import SnapshotGuards
 from tenon_solver.consolidation.trial import Trials
 from tenon_solver.solve import solve
@@ -49,23 +49,57 @@ def expectation(
     replicas = Counter(pod.owner for pod in snapshot.running if not pod.terminating)
     evicted: Counter[str] = Counter()
     work = _WORK + _WORK_A_POD * len(snapshot.running)
+    at_rest: set[tuple[str, ...]] = set()
     while work > 0:
         _start_new_nodes(trials.cluster)
         hurdles = _hurdles(run, replicas, evicted, snapshot.job_retries)
-        search = MoveSearch(trials, hurdles)
-        move = search.best(sorted(hurdles), _allowed(run, "Underutilized", now), _WORK_A_SEARCH)
-        if move is None:
+        moves, spent = _make_round(
+            run, hurdles, _allowed(run, "Underutilized", now), evicted, at_rest
+        )
+        if not moves:
             break
-        work -= _WORK_A_SEARCH - search.work + len(snapshot.running)
-        evicted.update(pod.owner for name in move.nodes for pod in run.facts(name).pods)
-        seconds += _DRAIN_SECONDS + boot_seconds * bool(move.replacements)
-        run.make(move)
-        made.append(move)
+        work -= spent + len(snapshot.running)
+        seconds += _DRAIN_SECONDS + boot_seconds * any(each.replacements for each in moves)
+        made += moves
     return Expectation(
         savings_per_hour=round(sum(each.savings_per_hour for each in made), 6),
         evictions=sum(each.evictions for each in made),
         seconds=round(max(seconds, SETTLING_SECONDS)) if made else 0,
     )
+
+
+def _make_round(
+    run: DryRun,
+    hurdles: dict[str, Hurdle],
+    allowed: dict[str, int],
+    evicted: Counter[str],
+    at_rest: set[tuple[str, ...]],
+) -> tuple[list[MovePlan], int]:
+    """Makes the moves that would run side by side. Also returns the most work that one took.
+
+    Peers that have no move are added to `at_rest`, and are not searched again.
+    """
+    trials, names = run.trials, sorted(hurdles)
+    if move := empty_move(trials, names, allowed, reserved=False):
+        run.make(move)
+        return [move], 0
+    moves, busy, spent = [], set[str](), 0
+    for peers in peers_of(trials, names):
+        if busy.intersection(peers.pools) or tuple(peers.nodes) in at_rest:
+            continue
+        search = MoveSearch(trials, peers, hurdles)
+        if move := search.best([x for x in peers.nodes if x in run.open], allowed, _WORK_A_SEARCH):
+            evicted.update(pod.owner for name in move.nodes for pod in run.facts(name).pods)
+            run.make(move)
+            moves.append(move)
+            busy.update(peers.pools)
+            spent = max(spent, _WORK_A_SEARCH - search.work)
+        else:
+            at_rest.add(tuple(peers.nodes))
+    if not moves and (move := empty_move(trials, names, allowed, reserved=True)):
+        run.make(move)
+        moves.append(move)
+    return moves, spent
 
 
 def _start_new_nodes(cluster: Cluster) -> None:

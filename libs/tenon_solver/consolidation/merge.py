@@ -21,12 +21,13 @@ from tenon_model.snapshot import Snapshot
 from tenon_solver.bits import lowest
 from tenon_solver.bound.lower_bound import lower_bound
 from tenon_solver.cluster.state import Cluster
-from tenon_solver.consolidation.trial import cap_price, most_to_spend
+from tenon_solver.consolidation.trial import NewNode, cap_price, most_to_spend
 from tenon_solver.draft.first_choices import choose_offers
 from tenon_solver.draft.offer_selector import OfferSelector
+from tenon_solver.draft.parts import independent_parts
 from tenon_solver.draft.plan_draft import BindingRun, DraftNode, PlanDraft
 from tenon_solver.draft.pod_classes import Demand, PodClass
-from tenon_solver.output.claims import write_claims
+from tenon_solver.output.claims import ClaimNames, write_claims
 from tenon_solver.search.insertion import insert_waiting
 from tenon_solver.solve import node_names
 
@@ -54,6 +55,15 @@ class Outcome(NamedTuple):
     moved: dict[str, str]  # Each moved pod's last node.
 
 
+class _Part(NamedTuple):
+    """Pods that share no pool or rule with the others, bound again."""
+
+    draft: PlanDraft
+    draft_nodes: dict[str, DraftNode]  # By the name of the claim that each stands for.
+    seats: dict[str, DraftNode]
+    is_sound: bool
+
+
 def merged(moves: Sequence[MovePlan]) -> MovePlan:
     """One move, without the nodes that one of these launches and another removes."""
     launched = {claim.name for move in moves for claim in move.replacements}
@@ -77,43 +87,61 @@ def net_plan(
         return NetPlan(first, [])
     origin = {pod.pod: pod.node for pod in snapshot.running if pod.pod in outcome.moved}
     targets = {each.pod: each.node for each in first.placements} | outcome.moved
-    draft = _empty_draft(snapshot, outcome, targets, options)
-    draft_nodes = {name: _node_for(draft, claim) for name, claim in outcome.claims.items()}
-    _bind(draft, draft_nodes, targets)
-    insert_waiting(draft, maximize_pods=False)
-    sound = choose_offers(draft)
-    seats = _seats(draft, draft_nodes, targets)
-    if not sound or len(seats) < len(targets):
+    gone = {name for move in outcome.moves for name in move.nodes}
+    cluster = Cluster.of(replace(snapshot, nodes=[n for n in snapshot.nodes if n.name not in gone]))
+    cluster.past_names = gone
+    groups = _groups(snapshot, targets)
+    shares_a_cap = options.solve.price_budget is not None
+    parts = [
+        _bound_again(Demand(cluster, each, options.solve), outcome.claims, targets)
+        for each in ([groups] if shares_a_cap else independent_parts(cluster, groups))
+    ]
+    if broken := [part for part in parts if not part.is_sound]:
         return Unmergeable(
-            {origin[pod] for pod in origin if pod not in seats} or set(origin.values())
+            {node for part in broken for node in _at_fault(part, origin)} or set(origin.values())
         )
-    accounts = _Accounts(snapshot, draft, outcome.moves, draft_nodes, options, origin)
-    accounts.charge_extra_nodes({draft_node: origin.get(pod) for pod, draft_node in seats.items()})
+    accounts = _Accounts(snapshot, parts, outcome.moves, options, origin)
     if losing := accounts.cap_to_savings():
         return Unmergeable(losing)
-    claims = write_claims(draft)
-    names = node_names(draft, claims)
+    claims: dict[DraftNode, NodeClaim] = {}
+    placements: list[Placement] = []
+    unused_names = ClaimNames(cluster, options.solve.name_seed)
+    for part in parts:
+        claims |= (written := write_claims(part.draft, unused_names))
+        names = node_names(part.draft, written)
+        placements += (Placement(pod, names[node]) for pod, node in part.seats.items())
     plan = replace(
         first,
         claims=list(claims.values()),
-        placements=[Placement(pod, names[draft_node]) for pod, draft_node in seats.items()],
-        lower_bound=lower_bound(draft),
+        placements=placements,
+        lower_bound=sum(lower_bound(part.draft) for part in parts),
     )
     return NetPlan(plan, accounts.moves(claims))
 
 
-def _empty_draft(
-    snapshot: Snapshot, outcome: Outcome, targets: dict[str, str], options: MoveOptions
-) -> PlanDraft:
-    gone = {name for move in outcome.moves for name in move.nodes}
-    cluster = Cluster.of(replace(snapshot, nodes=[n for n in snapshot.nodes if n.name not in gone]))
-    cluster.past_names = gone
+def _groups(snapshot: Snapshot, targets: dict[str, str]) -> list[PodGroup]:
     groups = [PodGroup(p.shape.once_moved, [p.pod]) for p in snapshot.running if p.pod in targets]
     groups += [
         PodGroup(g.shape, [pod for pod in g.pods if pod in targets]) for g in snapshot.pending
     ]
-    demand = Demand(cluster, groups, options.solve)
-    return PlanDraft(demand, OfferSelector(demand.candidates, options.solve, demand.pods))
+    return [each for each in groups if each.pods]
+
+
+def _bound_again(demand: Demand, claims: dict[str, NodeClaim], targets: dict[str, str]) -> _Part:
+    draft = PlanDraft(demand, OfferSelector(demand.candidates, demand.options, demand.pods))
+    used = {targets[pod] for pods in demand.classes for pod in pods.pods}
+    draft_nodes = {name: _node_for(draft, claim) for name, claim in claims.items() if name in used}
+    _bind(draft, draft_nodes, targets)
+    insert_waiting(draft, maximize_pods=False)
+    has_offers = choose_offers(draft)
+    seats = _seats(draft, draft_nodes, targets)
+    return _Part(draft, draft_nodes, seats, is_sound=has_offers and len(seats) == demand.pods)
+
+
+def _at_fault(part: _Part, origin: dict[str, str]) -> set[str]:
+    """The nodes whose pods have lost their places, or else all that the part's pods came from."""
+    moved = [pod for pods in part.draft.demand.classes for pod in pods.pods if pod in origin]
+    return {origin[pod] for pod in [pod for pod in moved if pod not in part.seats] or moved}
 
 
 def _node_for(draft: PlanDraft, claim: NodeClaim) -> DraftNode:
@@ -171,30 +199,31 @@ class _Accounts:
     def __init__(
         self,
         snapshot: Snapshot,
-        draft: PlanDraft,
+        parts: list[_Part],
         moves: list[MovePlan],
-        draft_nodes: dict[str, DraftNode],
         options: MoveOptions,
         origin: dict[str, str],
     ) -> None:
-        self._draft, self._moves = draft, moves
+        self._parts, self._moves, self._origin = parts, moves, origin
         prices, nodes = Prices(snapshot.setup), {node.name: node for node in snapshot.nodes}
-        evicted, opened = Counter(origin.values()), set(draft.opened)
-        self._known = set(draft_nodes.values())
+        evicted = Counter(origin.values())
         self._freed = [sum(prices.of(nodes[name]) or 0.0 for name in m.nodes) for m in moves]
         self._evictions = [sum(evicted[name] for name in move.nodes) for move in moves]
-        self._draft_nodes = [
-            [draft_nodes[c.name] for c in m.replacements if draft_nodes[c.name] in opened]
-            for m in moves
-        ]
         self._min_savings = options.min_savings_per_eviction
+        self._bought: list[list[NewNode]] = [[] for _ in moves]
+        self._charge_new_nodes()
 
-    def charge_extra_nodes(self, origins: dict[DraftNode, str | None]) -> None:
+    def _charge_new_nodes(self) -> None:
         """A node that was opened to mend the plan falls to the move that one of its pods left."""
-        move_of = {name: index for index, move in enumerate(self._moves) for name in move.nodes}
-        for draft_node in self._draft.opened:
-            if draft_node not in self._known and (origin := origins[draft_node]):
-                self._draft_nodes[move_of[origin]].append(draft_node)
+        numbered = list(enumerate(self._moves))
+        move_of = {name: index for index, move in numbered for name in move.nodes}
+        move_of |= {claim.name: index for index, move in numbered for claim in move.replacements}
+        for part in self._parts:
+            reason_for = {node: self._origin.get(pod) for pod, node in part.seats.items()}
+            reason_for |= {node: name for name, node in part.draft_nodes.items()}
+            for node in part.draft.opened:
+                if (name := reason_for[node]) in move_of:
+                    self._bought[move_of[name]].append(NewNode(part.draft, node))
 
     def cap_to_savings(self) -> set[str]:
         """Returns the nodes of moves that no longer pay."""
@@ -204,18 +233,19 @@ class _Accounts:
                 ceiling = most_to_spend(
                     self._freed[index], self._evictions[index] * self._min_savings
                 )
-                if not cap_price(self._draft, self._draft_nodes[index], ceiling):
+                if not cap_price(self._bought[index], ceiling):
                     losing.update(move.nodes)
-        if not losing and not choose_offers(self._draft):
-            return {name for move in self._moves for name in move.nodes}
+        for part in () if losing else self._parts:
+            if not choose_offers(part.draft):
+                losing |= _at_fault(part, self._origin) or set(self._origin.values())
         return losing
 
     def moves(self, claims: dict[DraftNode, NodeClaim]) -> list[MovePlan]:
         net = []
-        for move, freed, evictions, draft_nodes in zip(
-            self._moves, self._freed, self._evictions, self._draft_nodes, strict=True
+        for move, freed, evictions, new_nodes in zip(
+            self._moves, self._freed, self._evictions, self._bought, strict=True
         ):
-            bought = tuple(claims[draft_node] for draft_node in draft_nodes)
+            bought = tuple(claims[each.node] for each in new_nodes)
             savings = freed - sum(claim.price_per_hour for claim in bought)
             reason = "Empty" if move.reason == "Underutilized" and not evictions else move.reason
             net.append(MovePlan(reason, move.nodes, bought, (), evictions, savings))

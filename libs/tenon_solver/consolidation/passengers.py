@@ -33,10 +33,12 @@ def without_passengers(
         suspects.append([each for each in group if each.waste < each.least_saving])
     for dropped in suspects:
         rest = [each for each in group if each not in dropped]
-        if 0 < len(rest) < len(group) and (smaller := plan(rest)):
-            lost = move.savings_per_hour - smaller.savings_per_hour
-            if lost < sum(each.least_saving for each in group if each in dropped) + _ROUNDING:
-                group, move = rest, smaller
+        enough = move.savings_per_hour - sum(x.least_saving for x in group if x in dropped)
+        enough -= _ROUNDING
+        # The rest cannot save more than they cost, which often spares the trial.
+        is_possible = 0 < len(rest) < len(group) and sum(each.price for each in rest) > enough
+        if is_possible and (smaller := plan(rest)) and smaller.savings_per_hour > enough:
+            group, move = rest, smaller
     return move
 
 

@@ -5,6 +5,8 @@ its price less what its pods would cost, and free room elsewhere houses some of 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from tenon_policy.savings import Hurdle
 from tenon_solver.bits import Floats, to_flags
 from tenon_solver.bound.lower_bound import fair_prices
 from tenon_solver.consolidation.movable import as_pending, disruption_cost, movable
+from tenon_solver.consolidation.peers import nodes_in
 from tenon_solver.consolidation.trial import Trials
 from tenon_solver.draft.pod_classes import Demand
 from tenon_solver.packing.problem import fit_counts
@@ -46,6 +49,9 @@ class Ranking:
         pods = (each for name in nodes for each in movable(cluster.nodes[name]))
         demand = Demand(cluster, as_pending(pods), options)
         self._class_of = {key: each.index for each in demand.classes for key in set(each.pods)}
+        self._usable = _pools_used(demand)
+        for profile in () if trials.may_launch_spot else demand.profiles:
+            profile.candidates &= ~demand.candidates.offer_index.spot
         self._fair = fair_prices(demand)
         self._size = np.array([each.size for each in demand.classes], float)
         self._resources = demand.candidates.resources
@@ -96,7 +102,9 @@ class Ranking:
         """By row, and then a row for each reserved instance that is not in use."""
         cluster = self._cluster
         free = cluster.free(self._resources).astype(float)
-        free[~to_flags(cluster.present & ~cluster.closed & ~cluster.cordoned, len(free))] = 0
+        of_no_use = nodes_in(cluster, cluster.values(POOL).keys() - self._usable)
+        is_open = cluster.present & ~(cluster.closed | cluster.cordoned | of_no_use)
+        free[~to_flags(is_open, len(free))] = 0
         left = {
             k: min(
                 instances_left(k, self._reservation_counts[k], cluster.reservations_used),
@@ -107,6 +115,12 @@ class Ranking:
         return np.vstack(
             [free, *(room for k, room in self._reserved.items() for _ in range(left[k]))]
         )
+
+
+def _pools_used(demand: Demand) -> set[str]:
+    """The pools with a node or an offer that some of the pods could use."""
+    usable = reduce(or_, (each.candidates for each in demand.profiles))
+    return {pool for pool, bits in demand.candidates.values(POOL).items() if bits & usable}
 
 
 def _absorbed(typical: Floats, rows: list[int], free: Floats) -> Floats:

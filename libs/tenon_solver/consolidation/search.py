@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
+from random import Random
 from typing import NamedTuple, TypeVar
 
 from tenon_model import labels
@@ -15,6 +16,7 @@ from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.balance import unbalanced
 from tenon_solver.consolidation.movable import movable
 from tenon_solver.consolidation.passengers import Group, twins, without_passengers
+from tenon_solver.consolidation.peers import Peers, peers_among
 from tenon_solver.consolidation.ranking import NodeEstimate, Ranking
 from tenon_solver.consolidation.trial import Refusal, Trials
 
@@ -22,6 +24,7 @@ T = TypeVar("T")
 
 _WORK = {"fast": 4000, "normal": 15_000, "thorough": 100_000}  # In pods planned again.
 _WORK_A_TRIAL = 500
+_WORK_A_RANKING = 200
 _CORE_SHARE = 0.1  # The best nodes that are tried on their own are at most this share of all.
 _SIMILAR_PAYOFF = 0.75
 _CLOSE_TO_THE_GUESS = 0.85
@@ -51,9 +54,48 @@ def best_move(
     nodes that an earlier call kept while the cluster was as it is: they join moves but start none.
     The cluster is left as it was.
     """
-    search = MoveSearch(Trials(cluster, options, overlap=True), nodes, looked_at)
-    move = search.best(sorted(nodes), allowed, _WORK[options.solve.effort])
-    return Findings(move, search.kept, finished=move is not None or search.work > 0)
+    trials, names = Trials(cluster, options, overlap=True), sorted(nodes)
+    if move := empty_move(trials, names, allowed, reserved=False):
+        return Findings(move, {})
+    kept: dict[str, Obstacle] = {}
+    work, seen = _WORK[options.solve.effort], set(looked_at)
+    for peers in sorted(peers_of(trials, names), key=lambda each: _turn(each, options)):
+        if work > 0 and not seen.issuperset(peers.nodes):
+            search = MoveSearch(trials, peers, nodes, seen.intersection(peers.nodes))
+            move = search.best(peers.nodes, allowed, work)
+            kept |= search.kept
+            if move:
+                return Findings(move, kept)
+            work = search.work - _WORK_A_RANKING
+    move = empty_move(trials, names, allowed, reserved=True)
+    return Findings(move, kept, finished=move is not None or work > 0)
+
+
+def peers_of(trials: Trials, nodes: Iterable[str]) -> list[Peers]:
+    return peers_among(trials.cluster, nodes, spot_to_spot=trials.options.spot_to_spot)
+
+
+def _turn(peers: Peers, options: MoveOptions) -> float:
+    """Each search takes the pools in another order, or the first could always use up its work."""
+    return Random(f"{options.solve.name_seed}/{peers.pools[0]}").random()
+
+
+def empty_move(
+    trials: Trials, nodes: Sequence[str], allowed: Mapping[str, int] | None, *, reserved: bool
+) -> MovePlan | None:
+    """A move for the empty nodes, dearest first.
+
+    A reserved one is paid for already, so ask for those only once no pod will move to them.
+    """
+    states = [trials.cluster.nodes[name] for name in nodes]
+    empty = [x for x in states if is_reserved(x.node) == reserved and not movable(x)]
+    empty.sort(key=lambda each: -(trials.prices.of(each.node) or 0))
+    pools = [each.labels.get(labels.POOL, "") for each in empty]
+    if group := _within([each.node.name for each in empty], pools, allowed):
+        move = trials.cheaper(group)
+        assert isinstance(move, MovePlan)
+        return move
+    return None
 
 
 def replacing_move(
@@ -69,13 +111,12 @@ def replacing(trials: Trials, nodes: Sequence[str], reason: Reason) -> Findings:
         result = trials.at_any_price(group, reason)
         if isinstance(result, MovePlan):
             return Findings(result, kept)
-        # Under a limit, some of the nodes may be replaceable though all of them are not.
-        kept |= dict.fromkeys(result.culprits[len(result.culprits) // 2 :], result.obstacle)
+        kept |= result.culprits
     return Findings(None, kept)
 
 
 class MoveSearch:
-    """Searches for moves. It remembers the nodes that it has looked at from one call to the next.
+    """Searches for moves among peers. It remembers the nodes that it has looked at between calls.
 
     It tries the nodes that free room could absorb, and the most wasteful ones. Nodes that are alike
     seldom pack better among themselves, so if those disappoint it tries wider and wider mixes.
@@ -84,6 +125,7 @@ class MoveSearch:
     def __init__(
         self,
         trials: Trials,
+        peers: Peers,
         hurdles: Mapping[str, Hurdle] = {},
         looked_at: Collection[str] = (),
         min_savings: float = 0.0,
@@ -91,43 +133,21 @@ class MoveSearch:
         """With `min_savings`, it tries only wide samples of nodes, and no move that saves less."""
         self.kept: dict[str, Obstacle] = {}
         self.work = 0
-        self._trials, self._cluster = trials, trials.cluster
+        self._trials, self._cluster = trials.among(peers), trials.cluster
         self._hurdles, self._min_savings = hurdles, min_savings
         self._looked_at = set(looked_at)
         self._mixes_failed = bool(looked_at)
         self._stuck: set[str] = set()
         self._ranking: Ranking | None = None
+        self._results: dict[tuple[frozenset[str], float], MovePlan | Refusal] = {}
 
     def best(
         self, nodes: Sequence[str], allowed: Mapping[str, int] | None, work: int
     ) -> MovePlan | None:
-        """An empty reserved node is paid for already, so it goes only once no pod moves to it."""
+        """The nodes are among the peers, or replace some of them. Each has pods to move."""
         self.work = work
-        states = self._cluster.nodes
-        paid = [name for name in nodes if not is_reserved(states[name].node)]
-        return (
-            self._empty(paid, allowed)
-            or self._underutilized(nodes, allowed)
-            or self._empty(nodes, allowed)
-        )
-
-    def _empty(self, nodes: Sequence[str], allowed: Mapping[str, int] | None) -> MovePlan | None:
-        nodes_by_name, prices = self._cluster.nodes, self._trials.prices
-        empty = [name for name in nodes if not movable(nodes_by_name[name])]
-        empty.sort(key=lambda name: -(prices.of(nodes_by_name[name].node) or 0))
-        pools = [nodes_by_name[name].labels.get(labels.POOL, "") for name in empty]
-        if group := _within(empty, pools, allowed):
-            move = self._trials.cheaper(group)
-            assert isinstance(move, MovePlan)
-            return move
-        return None
-
-    def _underutilized(
-        self, nodes: Sequence[str], allowed: Mapping[str, int] | None
-    ) -> MovePlan | None:
-        nodes = [
-            name for name in nodes if movable(self._cluster.nodes[name]) and self._has_a_price(name)
-        ]
+        self._results.clear()  # The cluster may have changed.
+        nodes = [name for name in nodes if self._has_a_price(name)]
         if not nodes:
             return None
         if self._ranking is None:
@@ -154,12 +174,11 @@ class MoveSearch:
         self, ranked: list[NodeEstimate], allowed: Mapping[str, int] | None
     ) -> _Tried | None:
         fresh = [each for each in ranked if each.node not in self._looked_at]
-        most = max(int(len(ranked) * _CORE_SHARE), 1)
+        most = max(int(len(ranked) * _CORE_SHARE / self._trials.share), 1)
         absorbable = _fitting(self._absorbable(fresh)[:most], allowed)
         wasteful = _fitting(self._wasteful(fresh)[:most], allowed)
         if not absorbable and not wasteful:
-            for each in fresh:
-                self._keep([each.node], _near_its_worth(each))
+            self._keep({x.node: self._trials.with_spot_hint(_near_its_worth(x)) for x in fresh})
         absorbed = sum(each.price for each in absorbable)
         tries = [self._try(absorbable, absorbed)]
         if wasteful != absorbable:
@@ -240,11 +259,8 @@ class MoveSearch:
         if result.obstacle.reason == "SavingsTooSmall" and (paying := self._without_twins(group)):
             return self._try(paying, sum(each.waste for each in paying), forgone)
         reason, message = result.obstacle.reason, result.obstacle.message
-        if result.culprits:
-            # Pods that cannot all move at once may still move a few nodes at a time.
-            blamed = result.culprits[len(result.culprits) // 2 :]
-            self._stuck.update(blamed)
-            self._keep(blamed, result.obstacle)
+        self._stuck.update(result.culprits)
+        self._keep(result.culprits)
         others = f" (tried with {len(names) - 1} other nodes)" if names[1:] else ""
         for name in names:
             if not others or name not in self.kept:
@@ -256,8 +272,10 @@ class MoveSearch:
         self.work -= sum(each.pods for each in group) + _WORK_A_TRIAL
         if least_saving is None:
             least_saving = sum(each.least_saving for each in group)
-        result = self._trials.cheaper([each.node for each in group], least_saving)
-        if isinstance(result, Refusal):
+        names = [each.node for each in group]
+        if (key := (frozenset(names), least_saving)) not in self._results:
+            self._results[key] = self._trials.cheaper(names, least_saving)
+        if isinstance(result := self._results[key], Refusal):
             return result
         obstacle = unbalanced(self._cluster, self._trials.prices, result)
         return Refusal(obstacle) if obstacle else result
@@ -274,10 +292,9 @@ class MoveSearch:
 
         return without_passengers(self._cluster, tried.group, tried.move, plan)
 
-    def _keep(self, nodes: Iterable[str], obstacle: Obstacle) -> None:
-        for name in nodes:
-            self.kept[name] = obstacle
-            self._looked_at.add(name)
+    def _keep(self, obstacles: Mapping[str, Obstacle]) -> None:
+        self.kept |= obstacles
+        self._looked_at.update(obstacles)
 
 
 def _near_its_worth(estimate: NodeEstimate) -> Obstacle:

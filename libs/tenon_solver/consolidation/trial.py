@@ -1,10 +1,12 @@
 """Plans the pods of some nodes again as if those nodes were gone, and judges the result."""
 
+import itertools
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -17,10 +19,12 @@ from tenon_model.prices import Prices
 from tenon_policy.reasons import Reason
 from tenon_solver.cluster.state import Cluster, NodeState
 from tenon_solver.consolidation.movable import as_pending, movable, vacate
+from tenon_solver.consolidation.peers import Peers, nodes_in
 from tenon_solver.consolidation.preferences import MetPreferences, met_preferences, shapes_at_risk
 from tenon_solver.consolidation.rehearsal import Prediction, Rehearsal
 from tenon_solver.draft.first_choices import choose_offers
 from tenon_solver.draft.plan_draft import DraftNode, PlanDraft
+from tenon_solver.draft.pod_classes import PodClass
 from tenon_solver.output.claims import write_claims
 from tenon_solver.output.explain import obstacle_for
 from tenon_solver.search.attempts import best_attempt, first_attempt
@@ -31,7 +35,9 @@ _NO_SPOT_TO_SPOT = "spot nodes are replaced by spot ones only with --spot-to-spo
 _REHEARSALS = 3
 _REPLANS = 3
 _MAY_NOT_LAND = "in some orders of arrival, kube-scheduler would leave one of its pods no room"
-_LOSES_PREFERENCE = "moving its pods would give up a preference that is met now"
+_LOSES_PREFERENCE = Obstacle(
+    "PreferenceMet", "moving its pods would give up a preference that is met now"
+)
 _LEAST_SAVING = 1e-5  # Dollars an hour: any less is rounding.
 
 
@@ -42,7 +48,7 @@ class Refusal(NamedTuple):
     """Why some nodes cannot be disrupted together."""
 
     obstacle: Obstacle
-    culprits: tuple[str, ...] = ()  # The nodes to blame, if it is not the group as a whole.
+    culprits: Mapping[str, Obstacle] = {}  # The nodes to go without, if not all are at fault.
 
 
 class Trials:
@@ -52,7 +58,22 @@ class Trials:
         """With `overlap`, nodes count toward their pools' limits beside their replacements."""
         self.cluster, self.options, self._overlap = cluster, options, overlap
         self.prices = Prices(cluster.setup)
-        self._made = 0
+        self.may_launch_spot = True  # In a move that is made for its saving.
+        self.share = 1.0  # Of the cluster's nodes, in the pools that the trials are about.
+        self._serials = itertools.count(1)
+
+    def among(self, peers: Peers) -> Self:
+        """Trials for these nodes. Like a part of a batch, they get their share of the effort."""
+        narrower, cluster = copy(self), self.cluster
+        narrower.may_launch_spot = peers.may_launch_spot
+        everywhere = nodes_in(cluster, cluster.values(labels.POOL))
+        narrower.share = nodes_in(cluster, peers.pools).bit_count() / everywhere.bit_count()
+        return narrower
+
+    def with_spot_hint(self, obstacle: Obstacle) -> Obstacle:
+        """Adds to a verdict on price that spot nodes were not considered, if they were not."""
+        hint = "" if self.may_launch_spot else f"; {_NO_SPOT_TO_SPOT}"
+        return Obstacle(obstacle.reason, obstacle.message + hint)
 
     def cheaper(self, nodes: Sequence[str], least_saving: float = 0.0) -> MovePlan | Refusal:
         """A move that saves at least that much an hour, even at its dearest fallbacks."""
@@ -85,8 +106,7 @@ class Trials:
                     lost = {shape_id for shape_id, _ in before - met(leaving=nodes)}
                 if not lost:
                     return move
-                culprits = _nodes_with(moving, lost) or tuple(nodes)
-                refusals.append(Refusal(Obstacle("PreferenceMet", _LOSES_PREFERENCE), culprits))
+                refusals.append(_blaming(_nodes_with(moving, lost) or nodes, _LOSES_PREFERENCE))
         return refusals[0]
 
     def at_any_price(self, nodes: Sequence[str], reason: Reason) -> MovePlan | Refusal:
@@ -159,32 +179,26 @@ class Trials:
             return MovePlan(reason, tuple(nodes), (), (), 0, freed)
         for _, shape, _ in moving:
             if shape.obstacle:
-                return _stuck(shape.obstacle, _nodes_with(moving, {shape.id}))
-        self._made += 1
-        options = replace(options, name_seed=f"{options.name_seed}/{self._made}")
-        states = [self.cluster.nodes[name] for name in nodes]
+                return _blaming(_nodes_with(moving, {shape.id}), _no_place(shape.obstacle))
+        options = replace(options, name_seed=f"{options.name_seed}/{next(self._serials)}")
         pending = as_pending((shape, count) for _, shape, count in moving)
-        from_spot = any(each.labels.get(labels.CAPACITY_TYPE) == labels.SPOT for each in states)
-        no_spot = from_spot and not self.options.spot_to_spot
+        spot = self.may_launch_spot or ceiling is None
         if ceiling is None:
             draft = best_attempt(self.cluster, pending, options)
         else:
-            draft = first_attempt(self.cluster, pending, options, spot=not no_spot)
-        if waiting := [pods for pods, count in draft.waiting.items() if count]:
-            if no_spot and ceiling is not None and draft.offer_index.spot:
-                return Refusal(Obstacle("SpotToSpot", _NO_SPOT_TO_SPOT))
-            return _stuck(
-                obstacle_for(draft, waiting[0]), _nodes_with(moving, set(waiting[0].pods))
-            )
-        if no_spot and ceiling is not None:
-            for new_node in draft.opened:
-                draft.narrow(new_node, ~draft.offer_index.spot)
-        one_spot_node = from_spot and len(states) == len(draft.opened) == 1
+            draft = first_attempt(self.cluster, pending, options, self.share, spot=spot)
+        if any(draft.waiting.values()):
+            return _for_waiting_pods(draft, moving, spot=spot)
+        for new_node in () if spot else draft.opened:
+            draft.narrow(new_node, ~draft.offer_index.spot)
+        sold_as = [self.cluster.nodes[name].labels.get(labels.CAPACITY_TYPE) for name in nodes]
+        one_spot_node = (
+            self.options.spot_to_spot and sold_as == [labels.SPOT] and len(draft.opened) == 1
+        )
         if ceiling is not None and (
             obstacle := _price_obstacle(draft, ceiling, freed, one_spot_node)
         ):
-            hint = f"; {_NO_SPOT_TO_SPOT}" if no_spot else ""
-            return Refusal(Obstacle(obstacle.reason, obstacle.message + hint))
+            return Refusal(self.with_spot_hint(obstacle))
         claims = write_claims(draft)
         shapes = {group.shape.id: group.shape for group in pending}
         landed = Counter((each.node, each.pod) for each in placements_of(draft, claims)[0])
@@ -231,9 +245,40 @@ def _nodes_with(moving: MovablePods, shape_ids: set[str]) -> tuple[str, ...]:
     )
 
 
-def _stuck(obstacle: Obstacle, nodes: tuple[str, ...]) -> Refusal:
+def _blaming(suspects: Sequence[str], obstacle: Obstacle) -> Refusal:
+    """Blames the later half, since pods that cannot all move at once may still move in part."""
+    return Refusal(obstacle, dict.fromkeys(suspects[len(suspects) // 2 :], obstacle))
+
+
+def _for_waiting_pods(draft: PlanDraft, moving: MovablePods, *, spot: bool) -> Refusal:
+    """Blames nodes for each kind of pod that waits, so that the next trial has a chance.
+
+    It stops at half of the nodes, because pods also wait when room or a limit runs out.
+    """
+    culprits: dict[str, Obstacle] = {}
+    enough = len({state.row for state, _, _ in moving}) / 2
+    for pods in (pods for pods, count in draft.waiting.items() if count):
+        suspects = _nodes_with(moving, set(pods.pods))
+        if len(culprits) < enough and culprits.keys().isdisjoint(suspects):
+            if not spot and _lacks_only_spot(draft, pods):
+                obstacle = Obstacle("SpotToSpot", _NO_SPOT_TO_SPOT)
+            else:
+                obstacle = _no_place(obstacle_for(draft, pods))
+            culprits |= _blaming(suspects, obstacle).culprits
+    return Refusal(next(iter(culprits.values())), culprits)
+
+
+def _lacks_only_spot(draft: PlanDraft, pods: PodClass) -> bool:
+    """Whether a new spot node would take one of these waiting pods."""
+    offers = pods.profile.candidates & draft.offer_index.spot & draft.candidates.fitting(pods.size)
+    for rule in pods.profile.rules:
+        offers &= draft.open_candidates(rule)
+    return bool(offers & draft.affordable())
+
+
+def _no_place(obstacle: Obstacle) -> Obstacle:
     message = f"one of its pods would have no other place: {obstacle.message}"
-    return Refusal(Obstacle("PodHasNoPlace", message), nodes)
+    return Obstacle("PodHasNoPlace", message)
 
 
 def most_to_spend(freed: float, least_saving: float) -> float:
@@ -241,26 +286,35 @@ def most_to_spend(freed: float, least_saving: float) -> float:
     return freed - max(least_saving, _LEAST_SAVING)
 
 
-def cap_price(draft: PlanDraft, new_nodes: list[DraftNode], ceiling: float) -> bool:
+class NewNode(NamedTuple):
+    """A node that a draft would launch."""
+
+    draft: PlanDraft
+    node: DraftNode
+
+    @property
+    def price(self) -> float:
+        return self.draft.offer_index.prices[self.node.candidate]
+
+
+def cap_price(new_nodes: Sequence[NewNode], ceiling: float) -> bool:
     """Narrows new nodes so that they cost at most `ceiling` together, whatever is launched."""
-    prices = draft.offer_index.prices
-    total = sum(prices[new_node.candidate] for new_node in new_nodes)
+    total = sum(each.price for each in new_nodes)
     if total > ceiling:
         return False
-    for new_node in new_nodes:
-        share = prices[new_node.candidate] * ceiling / total if total else ceiling / len(new_nodes)
-        draft.narrow(new_node, (1 << bisect_right(prices, share * (1 + 1e-12))) - 1)
+    for each in new_nodes:
+        share = each.price * ceiling / total if total else ceiling / len(new_nodes)
+        affordable = bisect_right(each.draft.offer_index.prices, share * (1 + 1e-12))
+        each.draft.narrow(each.node, (1 << affordable) - 1)
     return True
 
 
 def _price_obstacle(
     draft: PlanDraft, ceiling: float, freed: float, one_spot_node: bool
 ) -> Obstacle | None:
-    offer_index = draft.offer_index
-    if not cap_price(draft, draft.opened, ceiling):
-        return _not_worth_it(
-            sum(offer_index.prices[new_node.candidate] for new_node in draft.opened), freed
-        )
+    offer_index, new_nodes = draft.offer_index, [NewNode(draft, each) for each in draft.opened]
+    if not cap_price(new_nodes, ceiling):
+        return _not_worth_it(sum(each.price for each in new_nodes), freed)
     if not choose_offers(draft):
         return Obstacle("MinValuesNotMet", "too few cheaper types hold its pods to meet minValues")
     if one_spot_node and offer_index.spot >> draft.opened[0].candidate & 1:

@@ -58,10 +58,15 @@ def best_for_part(
 
 
 def first_attempt(
-    cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions, *, spot: bool
+    cluster: Cluster,
+    pending: Sequence[PodGroup],
+    options: SolveOptions,
+    share: float,
+    *,
+    spot: bool,
 ) -> PlanDraft:
     """Makes only the attempt for cost, for a caller that has no use for a dearer plan."""
-    demand = Demand(cluster, pending, options)
+    demand = Demand(cluster, pending, options, share=share)
     selector = OfferSelector(demand.candidates, options, demand.pods, spot=spot)
     return diversified([_attempt(demand, selector, maximize_pods=False)])[0]
 
