@@ -1,5 +1,6 @@
 """Finds the move that saves most for each eviction, among the nodes that may be disrupted."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -137,6 +138,7 @@ class MoveSearch:
         self._hurdles, self._min_savings = hurdles, min_savings
         self._looked_at = set(looked_at)
         self._mixes_failed = bool(looked_at)
+        self._mix_rate = math.inf  # What the last mix saved for each eviction.
         self._stuck: set[str] = set()
         self._ranking: Ranking | None = None
         self._results: dict[tuple[frozenset[str], float], MovePlan | Refusal] = {}
@@ -190,16 +192,17 @@ class MoveSearch:
             return max(good, key=lambda each: each.payoff)
         self._looked_at.update(each.node for each in (*absorbable, *wasteful))
         narrow = max(found, key=lambda each: each.payoff, default=None)
-        wide = None if self._mixes_failed else self._best_mix(ranked, allowed)
-        if narrow and wide:
-            rate = wide.move.savings_per_hour / wide.move.evictions
-            return (
-                narrow
-                if narrow.move.savings_per_hour
-                >= _SEPARATE_MOVE_RATIO * rate * narrow.move.evictions
-                else wide
-            )
-        return narrow or wide
+        if self._mixes_failed or (narrow and self._beats_a_mix(narrow)):
+            return narrow
+        if (wide := self._best_mix(ranked, allowed)) is None:
+            return narrow
+        self._mix_rate = wide.move.savings_per_hour / wide.move.evictions
+        return narrow if narrow and self._beats_a_mix(narrow) else wide
+
+    def _beats_a_mix(self, narrow: _Tried) -> bool:
+        """An earlier mix is a fair measure, since the nodes that have gone since paid best."""
+        rate = narrow.move.savings_per_hour / narrow.move.evictions
+        return rate >= _SEPARATE_MOVE_RATIO * self._mix_rate
 
     def _absorbable(self, estimates: list[NodeEstimate]) -> list[NodeEstimate]:
         """Nodes whose pods might all fit in the free room of the others."""
