@@ -229,4 +229,5 @@ def is_anchored(rule: InterPodRule, demand: Demand) -> bool:
         return True
     if not counted.running and not counted.daemon_offers:
         return False
-    return all(counted in each.reads for each in pending)
+    # A pod that reads the same counts to keep away from its kind is free to open a domain.
+    return {owner for owner, each in demand.owners[counted] if each.attracts}.issuperset(pending)

@@ -5,6 +5,9 @@ from random import Random
 
 import pytest
 
+from tenon_model.plan import SolveOptions
+from tenon_solver.cluster.state import Cluster
+from tenon_solver.search.attempts import first_attempt
 from tests.libs.solver.planning import (
     HOST,
     REQUIRED,
@@ -17,6 +20,7 @@ from tests.libs.solver.planning import (
     nodes_of,
     placed,
     plan,
+    snapshot_of,
     some_pods,
     spread,
     term,
@@ -107,3 +111,16 @@ def test_followers_first_take_the_free_room_beside_partners_that_run():
     assert nodes_of(printed, "web").count("node") == 3
     assert placed(printed) == {"cache": 2, "web": 23}
     assert claims_by(printed, "instanceType") == {"large": 1}
+
+
+def test_pairs_are_packed_whole_when_some_already_run():
+    cache, web = rules(apart="cache"), rules(apart="web", beside="cache")
+    objects = [a_pool(), a_node("old", allocatable={"cpu": "8", "memory": "8Gi", "pods": "9"})]
+    for name, fields in (("cache", cache), ("web", web)):
+        spec = fields["spec"] | {"nodeName": "old"}
+        objects += some_pods(f"old{name}", labels={"app": name}, spec=spec)
+    spare = a_node("spare", allocatable={"cpu": "1", "memory": "8Gi", "pods": "9"})
+    objects += [spare, *some_pods("cache", **cache), *some_pods("web", **web)]
+    snapshot = snapshot_of(objects, CATALOG)
+    draft = first_attempt(Cluster.of(snapshot), snapshot.pending, SolveOptions(), 1.0, spot=True)
+    assert (draft.waiting.total(), [node.pods for node in draft.opened]) == (0, [2])
