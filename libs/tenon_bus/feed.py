@@ -16,7 +16,8 @@ from nats.js.api import ConsumerConfig
 from tenon_bus.connection import BUS_ERRORS, Bus
 
 _HEARTBEAT_SECONDS = 2.0
-_SILENCE_SECONDS = 5.0
+_RARE_HEARTBEAT_SECONDS = 20.0
+_HEARTBEATS_OF_SILENCE = 2.5
 
 
 class FeedBroken(Exception):
@@ -34,8 +35,9 @@ class Delivery(NamedTuple):
 class Feed:
     """The messages of one push consumer, taken in batches. Create it with `Feed.open`."""
 
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: Bus, heartbeat_seconds: float) -> None:
         self._bus = bus
+        self._silence_seconds = heartbeat_seconds * _HEARTBEATS_OF_SILENCE
         self._inbox = bus.client.new_inbox()
         self._reconnections = bus.reconnections
         self._arrived: list[Msg] = []
@@ -45,12 +47,16 @@ class Feed:
     @classmethod
     @asynccontextmanager
     async def open(cls, bus: Bus, stream: str, config: ConsumerConfig) -> AsyncIterator["Feed"]:
-        feed = cls(bus)
+        # Heartbeats are most of what an idle cluster costs. A consumer can vanish while the
+        # connection stays up only with another server, or if a rival deletes it by its name.
+        may_vanish = bus.is_clustered or config.durable_name
+        heartbeat_seconds = _HEARTBEAT_SECONDS if may_vanish else _RARE_HEARTBEAT_SECONDS
+        feed = cls(bus, heartbeat_seconds)
         config = replace(
             config,
             deliver_subject=feed._inbox,
             flow_control=True,
-            idle_heartbeat=_HEARTBEAT_SECONDS,
+            idle_heartbeat=heartbeat_seconds,
             inactive_threshold=10.0,
             mem_storage=True,
             # A work queue's consumer, which is durable, must have as many as its stream.
@@ -80,7 +86,7 @@ class Feed:
         deliveries: list[Delivery] = []
         while not deliveries:
             try:
-                async with asyncio.timeout(_SILENCE_SECONDS):
+                async with asyncio.timeout(self._silence_seconds):
                     await self._wakeup.wait()
             except TimeoutError:
                 raise FeedBroken("no heartbeat") from None

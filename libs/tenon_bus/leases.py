@@ -10,7 +10,8 @@ from nats.js.errors import APIError, NotFoundError
 from tenon_bus import subjects
 from tenon_bus.connection import Bus, lost_race
 
-_RENEW_SECONDS = 2.0
+_RENEW_SECONDS = 3.0
+_CLUSTERED_RENEW_SECONDS = 2.0  # Leaves more of the lease for an election in NATS.
 _RECONNECT_SECONDS = 3.0  # After NATS restarts, a live holder may take this long to come back.
 
 
@@ -24,10 +25,17 @@ class Lease:
         self._sequence = 0
         self._renewed_at = float("-inf")
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether this replica has the lease, and need not renew it yet."""
+        seconds = _CLUSTERED_RENEW_SECONDS if self._bus.is_clustered else _RENEW_SECONDS
+        return monotonic() - self._renewed_at < seconds
+
     async def hold(self) -> bool:
-        """Takes or renews the lease. False if another replica has it."""
-        if monotonic() - self._renewed_at < _RENEW_SECONDS:
-            return True
+        """Takes or renews the lease, unless it is fresh. False if another replica has it."""
+        return self.is_fresh or await self.renew()
+
+    async def renew(self) -> bool:
         if self._sequence and await self._swap(self._sequence, self._replica):
             return True
         sequence, holder = await self._read()

@@ -69,6 +69,8 @@ class Leadership:
         self._bus = service.bus
         self._led: dict[str, _LedCluster] = {}
         self._last_seen: dict[str, float] = {}
+        self._listed: set[str] = set()  # The service's clusters.
+        self._list_at = 0.0
         self._nudged = asyncio.Event()
         self._is_ready = False
         self._provisioned = 0
@@ -125,11 +127,12 @@ class Leadership:
     async def _round(self, terms: asyncio.TaskGroup) -> None:
         if self._provisioned != (reconnections := self._bus.reconnections):
             await self._bus.provision()  # NATS may have come back with nothing.
-            self._provisioned = reconnections
-        for cluster, led in list(self._led.items()):
-            if not await led.lease.hold():
-                await self._step_down(cluster)
-        clusters = await self._service.clusters() | set(self._led)
+            self._provisioned, self._list_at = reconnections, 0.0
+        await self._renew_leases()
+        if monotonic() >= self._list_at:
+            self._list_at = monotonic() + self._service.listing_seconds
+            self._listed = await self._service.clusters()
+        clusters = self._listed | set(self._led)
         share = fair_share(len(clusters), self._replicas(), self.replica)
         if len(self._led) > share:
             await self._step_down(next(reversed(self._led)))
@@ -142,6 +145,21 @@ class Leadership:
                 led = self._led[cluster] = _LedCluster(leases[cluster])
                 led.task = terms.create_task(self._lead(cluster, led))
         self._is_ready |= self._has_caught_up()
+
+    async def _renew_leases(self) -> None:
+        """Renews all at once, which costs far less CPU than one after another."""
+        leases = {cluster: led.lease for cluster, led in self._led.items()}
+        if all(each.is_fresh for each in leases.values()):
+            return
+        outcomes = await asyncio.gather(
+            *(each.renew() for each in leases.values()), return_exceptions=True
+        )
+        for cluster, outcome in zip(leases, outcomes, strict=True):
+            if outcome is False:
+                await self._step_down(cluster)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
 
     def _has_caught_up(self) -> bool:
         """Whether every led cluster is working. One that fails is excused if another works."""
@@ -163,6 +181,7 @@ class Leadership:
             self._last_seen.pop(name, None)
 
     async def _nudge(self, _: Msg) -> None:
+        self._list_at = 0.0
         self._nudged.set()
 
     async def _step_down(self, cluster: str) -> None:

@@ -18,6 +18,7 @@ class Service(ABC):
     writes: ClassVar[str]  # Its own log.
     reads: ClassVar[tuple[str, ...]]  # The other logs that its view needs.
     keeps_views: ClassVar[bool] = False  # Whether it reads clusters that it does not lead.
+    listing_seconds: ClassVar[float] = 5.0  # Between calls of `clusters`, unless intake nudges.
 
     def __init__(self, settings: Settings, bus: Bus, views: Views) -> None:
         self.settings = settings

@@ -5,6 +5,7 @@ of its cluster in another process. Copies that go unused are dropped, and so is 
 """
 
 import asyncio
+import gc
 import os
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
@@ -61,11 +62,12 @@ class _Process:
     dropped: list[int] = field(default_factory=list)  # Keys that the child has yet to hear of.
     is_busy: bool = False
     has_started: bool = False
+    slow_after: float = SLOW_SECONDS
     slow_at: float = inf  # When the running call becomes slow.
 
     async def run(self, call: MethodCall) -> object:
         # The first call loads the solver, which would take as long in any other process.
-        self.slow_at = monotonic() + SLOW_SECONDS if self.has_started else inf
+        self.slow_at = monotonic() + self.slow_after if self.has_started else inf
         try:
             return await self.child.run(call)
         finally:
@@ -173,6 +175,8 @@ class WorkerPool:
             ended.set()
 
         process.is_busy = True
+        # On a machine that is short of CPU every call looks slow, and more processes make it worse.
+        process.slow_after = SLOW_SECONDS * max(1, len(self._processes) / 2)
         task = asyncio.create_task(turn())
         self._tasks.add(task)
         task.add_done_callback(end_turn)
@@ -216,6 +220,7 @@ class Copies:
     def drop(self, keys: Collection[int]) -> None:
         for key in keys:
             self.by_key.pop(key, None)
+        gc.collect()  # An idle process would not get round to it.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """The catalog service's log: what the cloud offers to each node class."""
 
 from collections.abc import Iterator
+from weakref import WeakSet
+
+from msgspec.structs import replace
 
 from tenon_model.catalog import Catalog
 from tenon_model.class_status import ClassStatus
@@ -35,6 +38,7 @@ class Offerings(Slice[OfferingRecord]):
         super().__init__()
         self.offered: dict[str, Offered] = {}
         self.version = 0  # Rises with each change. It means nothing outside this process.
+        _IN_THIS_PROCESS.add(self)
 
     def catalogs(self) -> dict[str, Catalog]:
         return {name: each.catalog for name, each in self.offered.items()}
@@ -47,7 +51,7 @@ class Offerings(Slice[OfferingRecord]):
     def apply(self, record: OfferingRecord) -> None:
         match record:
             case Offered():
-                self.offered[record.node_class.name] = record
+                self.offered[record.node_class.name] = _with_shared_catalog(record)
                 self.version += 1
             case Withdrawn():
                 self.offered.pop(record.node_class, None)
@@ -55,3 +59,13 @@ class Offerings(Slice[OfferingRecord]):
 
     def records(self) -> Iterator[OfferingRecord]:
         yield from self.offered.values()
+
+
+_IN_THIS_PROCESS: WeakSet[Offerings] = WeakSet()
+
+
+def _with_shared_catalog(record: Offered) -> Offered:
+    """A catalog takes megabytes, and many classes and clusters have the same, so one is kept."""
+    held = (each.catalog for slice_ in _IN_THIS_PROCESS for each in slice_.offered.values())
+    distinct = {id(each): each for each in held}.values()
+    return next((replace(record, catalog=e) for e in distinct if e == record.catalog), record)

@@ -42,6 +42,7 @@ class IntakeService(Service):
     writes = "objects"
     reads = ("offerings", "plans", "instances", "disruptions")
     keeps_views = True
+    listing_seconds = 1.0  # Nothing tells it of a new cluster's first event.
 
     def __init__(self, settings: Settings, bus: Bus, views: Views) -> None:
         super().__init__(settings, bus, views)

@@ -1,6 +1,7 @@
 """Tells the supervisor when the NATS server of `tenon up` has hung, or has no room to write."""
 
 import asyncio
+from time import monotonic
 
 import structlog
 
@@ -10,6 +11,7 @@ from tenon_runtime.disk import why_unwritable
 
 _CHECK_SECONDS = 1.0
 _ANSWER_SECONDS = 4.0
+_TRUSTED_SECONDS = 4.0  # After an answer, which costs NATS some work for every stream.
 _FAILURES_TO_RESTART = 4
 _CHECKS_A_REMINDER = 60
 
@@ -33,15 +35,17 @@ class NatsWatch:
 
     async def until_broken(self) -> str:
         """Failures count only once the server has answered, as a large store is slow to load."""
-        has_answered, failures = False, 0
+        has_answered, failures, ask_at = False, 0, 0.0
         while failures < _FAILURES_TO_RESTART:
             await asyncio.sleep(_CHECK_SECONDS)
             if why := await asyncio.to_thread(why_unwritable, self._folder):
                 return why
+            if monotonic() < ask_at:
+                continue
             if await streams_answer(self._access, _ANSWER_SECONDS):
                 if not has_answered:
                     _log.info("NATS is answering")
-                has_answered, failures = True, 0
+                has_answered, failures, ask_at = True, 0, monotonic() + _TRUSTED_SECONDS
             elif has_answered:
                 failures += 1
         return "its streams have stopped answering"
