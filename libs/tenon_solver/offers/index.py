@@ -16,14 +16,10 @@ from tenon_model.requirement import Requirement, equalities
 from tenon_model.taint import Toleration
 from tenon_solver.bits import BitSet, Ints, ThresholdIndex, from_flags, to_flags
 from tenon_solver.label_index import LabelIndex
-from tenon_solver.offers.needs import LARGEST_AMOUNT, needs, supply
+from tenon_solver.offers.needs import LARGEST_AMOUNT, needs
 from tenon_solver.offers.table import Offers
 from tenon_solver.taint_index import TaintIndex
 
-_ACCELERATORS = frozenset(
-    {"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi"}
-    | {"aws.amazon.com/neuron", "aws.amazon.com/neuroncore"}
-)
 _ANSWERS_KEPT = 4096
 SPOT_NODES_TO_DIVERSIFY = 20
 
@@ -61,10 +57,7 @@ class OfferIndex(LabelIndex):
     @cached_property
     def ordinary(self) -> BitSet:
         """The offers that are not bare metal and have no accelerator."""
-        flags = np.array(
-            [_is_ordinary(instance_type) for instance_type in self.offers.instance_types], bool
-        )
-        return from_flags(flags[self.offers.instance_type])
+        return from_flags(self.offers.instance_types.ordinary[self.offers.instance_type])
 
     @cached_property
     def fitting_daemons(self) -> BitSet:
@@ -84,7 +77,7 @@ class OfferIndex(LabelIndex):
         return offers & next((tier for tier in self.tiers.values() if tier & offers), 0)
 
     def instance_type_of(self, offer: int) -> InstanceType:
-        return self.offers.instance_types[int(self.offers.instance_type[offer])]
+        return self.offers.instance_types.each[int(self.offers.instance_type[offer])]
 
     def value_at(self, key: str, offer: int) -> str | None:
         codes, values = self.offers.column(key)
@@ -150,30 +143,16 @@ class OfferIndex(LabelIndex):
     def room(self, resource: str) -> ThresholdIndex:
         """Returns what each offer has left of a resource once its DaemonSets run."""
         if resource not in self._room:
-            instance_types = self.offers.instance_types
-            room = np.array(
-                [supply(resource, k.allocatable, k.attach_limits) for k in instance_types], np.int64
-            )[self.offers.instance_type]
+            room = self.offers.instance_types.supply(resource)[self.offers.instance_type]
             for shape, bits in self.daemons:
                 if amount := min(needs(shape).get(resource, 0), LARGEST_AMOUNT):
                     room = np.maximum(room - to_flags(bits, self.size) * amount, -1)
             self._room[resource] = ThresholdIndex(room)
         return self._room[resource]
 
-    @cached_property
-    def capacities(self) -> tuple[list[str], Ints]:
-        """The names of the resources, and their capacities as [instance type, resource]."""
-        instance_types = self.offers.instance_types
-        names = sorted(set().union(*(instance_type.capacity for instance_type in instance_types)))
-        columns = [
-            _clipped([instance_type.capacity.get(name, 0) for instance_type in instance_types])
-            for name in names
-        ]
-        return names, np.array(columns, np.int64).reshape(len(names), len(instance_types)).T
-
     def capacity(self, resource: str) -> Ints:
         """Returns what each offer counts toward a pool's limit on the resource."""
-        names, table = self.capacities
+        names, table = self.offers.instance_types.capacities
         if resource == NODES or resource not in names:
             return np.full(self.size, ONE if resource == NODES else 0)
         return np.asarray(table[self.offers.instance_type, names.index(resource)])
@@ -185,17 +164,3 @@ class OfferIndex(LabelIndex):
             if bits >> offer & 1:
                 add_to(total, needs(shape))
         return total
-
-
-def _clipped(amounts: list[int]) -> list[int]:
-    too_large = max(amounts) > LARGEST_AMOUNT
-    return [min(amount, LARGEST_AMOUNT) for amount in amounts] if too_large else amounts
-
-
-def _is_ordinary(instance_type: InstanceType) -> bool:
-    return not (
-        "metal" in instance_type.labels.get(labels.SIZE, instance_type.name.partition(".")[2])
-        or labels.GPU_COUNT in instance_type.labels
-        or labels.ACCELERATOR_COUNT in instance_type.labels
-        or any(map(instance_type.capacity.get, _ACCELERATORS))
-    )

@@ -37,7 +37,7 @@ class Listing:
     def __init__(self, catalog: Catalog) -> None:
         self.offers = offers = list_catalog(catalog)
         self.keys = {labels.INSTANCE_TYPE}.union(
-            *(each.labels for each in offers.instance_types), *offers.purchase_options
+            *(each.labels for each in catalog.instance_types), *offers.purchase_options
         )
         self._selections: dict[tuple[Requirements, Requirements], Selection] = {}
 

@@ -12,12 +12,13 @@ import msgspec
 import numpy as np
 
 from tenon_model import labels
-from tenon_model.catalog import Catalog, InstanceType
+from tenon_model.catalog import Catalog
 from tenon_model.labels import Labels
 from tenon_model.overlays import by_precedence, overlaid_price, overlaid_resources
 from tenon_model.pool import NodeOverlay, NodePool
 from tenon_model.requirement import Requirement
 from tenon_solver.bits import BitSet, Bools, Floats, Ints, from_flags
+from tenon_solver.offers.instance_types import Column, InstanceTypes, ranks
 
 JOINING_LABELS = {labels.REGISTERED: "true", labels.INITIALIZED: "true"}
 _UNNAMED = {labels.HOSTNAME: "", labels.NODE_NAME: ""}  # A name that no selector can list.
@@ -31,13 +32,6 @@ class PoolVariant(NamedTuple):
     labels: Labels
 
 
-class Column(NamedTuple):
-    """One label's value for every offer, as an index into `values`. Code 0 means no such label."""
-
-    codes: Ints
-    values: list[str | None]
-
-
 @dataclass(eq=False)
 class Offers:
     """The offers, stored by column. Each array has an entry for every offer.
@@ -46,7 +40,7 @@ class Offers:
     """
 
     pool_variants: list[PoolVariant]
-    instance_types: list[InstanceType]
+    instance_types: InstanceTypes
     purchase_options: list[Labels]
     reservation_counts: dict[str, int]  # Instances left in each reservation.
     reservation_of: dict[int, str]  # By purchase option, for those that have a reservation.
@@ -76,7 +70,7 @@ class Offers:
         )
 
     def labels_of(self, offer: int) -> Labels:
-        instance_type = self.instance_types[self.instance_type[offer]]
+        instance_type = self.instance_types.each[self.instance_type[offer]]
         own, purchase_option = (
             self.pool_variants[self.pool_variant[offer]].labels,
             self.purchase_options[self.purchase_option[offer]],
@@ -91,21 +85,18 @@ class Offers:
     def column(self, key: str) -> Column:
         key = labels.ALIASES.get(key, key)
         if key not in self._columns:
-            codes: dict[str | None, int] = {None: 0}
+            of_types = self.instance_types.column(key)
+            codes = dict(zip(of_types.values, range(len(of_types.values)), strict=True))
 
             def encode(values: list[str | None], rows: Ints) -> Ints:
                 coded = [codes.setdefault(value, len(codes)) for value in values]
                 return np.array(coded, np.int64)[rows]
 
-            is_name = key == labels.INSTANCE_TYPE
             implied = IMPLIED_LABELS.get(key)
             purchase_option = encode(
                 [each.get(key) for each in self.purchase_options], self.purchase_option
             )
-            instance_type = encode(
-                [k.name if is_name else k.labels.get(key) for k in self.instance_types],
-                self.instance_type,
-            )
+            instance_type = of_types.codes[self.instance_type]
             pool_variant = encode(
                 [each.labels.get(key, implied) for each in self.pool_variants], self.pool_variant
             )
@@ -180,7 +171,7 @@ def list_catalog(catalog: Catalog) -> Offers:
                 prices.append(each.price)
     return replace(
         table,
-        instance_types=list(catalog.instance_types),
+        instance_types=InstanceTypes(catalog.instance_types),
         pool_variant=np.zeros(len(prices), np.int64),
         instance_type=np.array(instance_type_of, np.int64),
         purchase_option=np.array(option_of, np.int64),
@@ -190,13 +181,13 @@ def list_catalog(catalog: Catalog) -> Offers:
 
 def _empty() -> Offers:
     none = np.zeros(0, np.int64)
-    return Offers([], [], [], {}, {}, none, none, none, np.zeros(0))
+    return Offers([], InstanceTypes(), [], {}, {}, none, none, none, np.zeros(0))
 
 
 def _add_catalog(table: Offers, rows: Offers) -> tuple[int, int]:
     """Adds what the rows refer to to `table`. Returns where their types and options start there."""
-    types, options = len(table.instance_types), len(table.purchase_options)
-    table.instance_types += rows.instance_types
+    types, options = len(table.instance_types.each), len(table.purchase_options)
+    table.instance_types = table.instance_types.plus(rows.instance_types)
     table.purchase_options += rows.purchase_options
     table.reservation_counts |= rows.reservation_counts
     table.reservation_of |= {options + each: name for each, name in rows.reservation_of.items()}
@@ -209,15 +200,17 @@ def _apply_overlays(table: Offers, overlays: list[NodeOverlay]) -> None:
         table.price[rows] = [overlaid_price(matching, each) for each in table.price[rows].tolist()]
         if any(overlay.capacity for overlay in matching):
             originals, position = np.unique(table.instance_type[rows], return_inverse=True)
-            table.instance_type[rows] = position + len(table.instance_types)
-            for instance_type in (table.instance_types[index] for index in originals.tolist()):
+            known, copies = table.instance_types.each, []
+            table.instance_type[rows] = position + len(known)
+            for instance_type in (known[index] for index in originals.tolist()):
                 capacity, free = overlaid_resources(
                     matching, instance_type.capacity, instance_type.allocatable
                 )
                 changed = msgspec.structs.replace(
                     instance_type, capacity=capacity, allocatable=free
                 )
-                table.instance_types.append(changed)
+                copies.append(changed)
+            table.instance_types = table.instance_types.plus(InstanceTypes(copies))
 
 
 def _matches(
@@ -235,20 +228,14 @@ def _matches(
 
 def _cheapest_first(table: Offers) -> Ints:
     """Orders offers by price and then by name, so the catalog's order does not matter."""
-
-    def ranks(keys: list[str]) -> Ints:
-        rank = {key: index for index, key in enumerate(sorted(keys))}
-        return np.array([rank[key] for key in keys], np.int64)
-
     parts = (labels.OS, labels.CAPACITY_TYPE, labels.ZONE, labels.RESERVATION_ID)
     purchase_option = ranks(
         [" ".join(each.get(key, "") for key in parts) for each in table.purchase_options]
     )
-    instance_type = ranks([each.name for each in table.instance_types])
     return np.lexsort(
         (
             purchase_option[table.purchase_option],
-            instance_type[table.instance_type],
+            table.instance_types.name_ranks[table.instance_type],
             table.pool_variant,
             table.price,
         )

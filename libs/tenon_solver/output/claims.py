@@ -151,7 +151,7 @@ class _Writer:
 
     def _largest(self, fallback_set: FallbackSet) -> Resources:
         """Returns the most of each resource that any of the fallbacks has."""
-        names, table = self._offer_index.capacities
+        names, table = self._offer_index.offers.instance_types.capacities
         peaks = (
             table[self._offer_index.offers.instance_type[fallback_set.offers]].max(axis=0).tolist()
         )

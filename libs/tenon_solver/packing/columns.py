@@ -9,6 +9,8 @@ from tenon_solver.bits import Bools, Floats, Ints
 from tenon_solver.packing.problem import Problem, Swap, distinct_rows
 
 _KINDS_SIFTED_TOGETHER = 12
+_SIFTED_AT_ONCE = 64
+_OFFERS_A_VALUE = 24
 
 
 @dataclass(eq=False)
@@ -87,28 +89,45 @@ def undominated(room: Ints, cost: Floats, admits: Bools) -> Ints:
 
 
 def _sift(table: Ints, covers: Bools) -> list[int]:
-    """Keeps the cheapest offer, drops all that it dominates, and repeats.
+    """Keeps those of the cheapest few offers that none before them dominates, and repeats.
 
     `table` has a column for each offer, cheapest first, with its room, its kind and its number.
     """
-    kept = []
+    kept: list[int] = []
     while table.shape[1]:
-        best = table[:, :1]
-        kept.append(int(best[-1, 0]))
-        covered = np.logical_and.reduce(table[:-2] <= best[:-2]) & covers[best[-2, 0]].take(
-            table[-2]
-        )
-        table = table.compress(~covered, axis=1)
+        few, rest = np.split(table, [_SIFTED_AT_ONCE], axis=1)
+        few = few.compress(~np.triu(_dominates(few, few, covers), 1).any(axis=0), axis=1)
+        kept += few[-1].tolist()
+        table = rest.compress(~_dominates(few, rest, covers).any(axis=0), axis=1)
     return kept
 
 
-def variety(room: Ints, values: Ints) -> Ints:
-    """Counts, for each offer, the distinct values among the offers that have at least its room."""
-    first, kind = distinct_rows(room)
-    rooms = room[first]
-    covered = np.ones((len(rooms), len(rooms)), bool)
-    for amounts in rooms.T:
-        covered &= amounts[:, None] <= amounts
-    has = np.zeros((len(rooms), values.max(initial=0) + 1), np.float32)
-    has[kind, values] = 1
-    return np.asarray((covered.astype(np.float32) @ has[:, 1:] > 0).sum(axis=1)[kind])
+def _dominates(first: Ints, second: Ints, covers: Bools) -> Bools:
+    """Compares two of `_sift`'s tables, price aside, as [offer of first, offer of second]."""
+    return _at_least(first[:-2], second[:-2]) & covers[first[-2]].take(second[-2], axis=1)
+
+
+def _at_least(first: Ints, second: Ints) -> Bools:
+    """Compares two tables of [resource, room], as [room of first, room of second]."""
+    larger = np.ones((first.shape[1], second.shape[1]), bool)
+    for own, other in zip(first, second, strict=True):
+        larger &= own[:, None] >= other
+    return larger
+
+
+def has_variety(room: Ints, values: Ints, least: int) -> Bools:
+    """Says, for each offer, whether those with at least its room have `least` distinct values.
+
+    A value of 0 is none. Most offers are far smaller than the largest, so those are asked first.
+    """
+    varied = np.zeros(len(room), bool)
+    valued = np.flatnonzero(values)
+    largest = valued[np.argsort(-np.log1p(room[valued]).sum(axis=1), kind="stable")]
+    for others in (largest[: least * _OFFERS_A_VALUE], largest):
+        if len(asking := np.flatnonzero(~varied)) and len(others):
+            others = others[np.argsort(values[others], kind="stable")]
+            starts = np.flatnonzero(np.diff(values[others], prepend=0))
+            first, kind = distinct_rows(room[asking])
+            larger = _at_least(np.ascontiguousarray(room[others].T), room[asking[first]].T.copy())
+            varied[asking] = (np.logical_or.reduceat(larger, starts).sum(axis=0) >= least)[kind]
+    return varied

@@ -133,6 +133,10 @@ class Cover:
         weights = np.pad(self.duals, (0, len(rows) - len(self.duals)))
         return np.vstack([supply, weights @ supply]), np.append(need[rows], weights @ need[rows])
 
+    def worth(self) -> Floats:
+        """Returns, by column, what the last solve's duals would pay for one node."""
+        return self.duals @ np.minimum(self.supply(self._active), self.demand[self._active, None])
+
     def pod_prices(self) -> Floats:
         """Returns, by item, what the last solve's duals charge one pod for its size."""
         prices = np.zeros(len(self._problem.count))

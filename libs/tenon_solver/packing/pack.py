@@ -10,6 +10,7 @@ from tenon_solver.packing.local_search import improve
 from tenon_solver.packing.lp_rounding import cheapen, pack_by_rounding
 from tenon_solver.packing.patterns import pack_patterns
 from tenon_solver.packing.problem import Bin, Problem, cost_of, entries
+from tenon_solver.packing.shortlist import shortlist
 
 
 class Work(NamedTuple):
@@ -17,6 +18,7 @@ class Work(NamedTuple):
 
     pricing_rounds: int
     search_steps: int
+    columns: int | None = None  # Far more than this are cut to a shortlist. None keeps them all.
 
 
 _NEAR_ENOUGH = 1.005
@@ -37,6 +39,10 @@ def pack(problem: Problem, work: Work) -> list[Bin]:
     fleet = cover.solve(cover.demand, problem.cost, problem.left)
     if fleet is None:
         return pack_by_rounding(problem, count, problem.left)
+    if work.columns and problem.family.max() > 2 * work.columns:
+        kept = shortlist(problem, cover, fleet, work.columns)
+        bins = pack(problem.with_only(kept), work._replace(columns=None))
+        return [Bin(int(kept[each.column]), each.items) for each in bins]
     bound, nodes, prices = float(fleet @ problem.cost), float(fleet.sum()), cover.pod_prices()
     pods_a_node = count.sum() / nodes
     suits_patterns = nodes >= _NODES_FOR_PATTERNS and pods_a_node <= _MANY_PODS_A_NODE

@@ -1,7 +1,7 @@
 """A packing problem in plain arrays: items to place, and columns to buy nodes from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -55,6 +55,15 @@ class Problem:
         traits = np.concatenate([self.cost.view(np.int64)[:, None], self.room, self.uses], axis=1)
         first, family = distinct_rows(traits)
         return np.argsort(np.argsort(first))[family]
+
+    def with_only(self, columns: Ints) -> "Problem":
+        return replace(
+            self,
+            allowed=self.allowed[:, columns],
+            room=self.room[columns],
+            cost=self.cost[columns],
+            uses=self.uses[columns],
+        )
 
     def admitting_twins(self, flags: Bools) -> Floats:
         """Counts the flags of [item, column] by family, giving [item, family]."""

@@ -9,7 +9,7 @@ from tenon_model.plan import Effort
 from tenon_solver.bits import BitSet, Bools, Floats, Ints, from_flags, to_flags
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.offers.cost import offer_cost
-from tenon_solver.packing.columns import ProblemBuilder, in_units, variety
+from tenon_solver.packing.columns import ProblemBuilder, has_variety, in_units
 from tenon_solver.packing.cover import rough_fleet
 from tenon_solver.packing.limits import ServingOrder, pack_within_limits
 from tenon_solver.packing.pack import Work, pack
@@ -26,7 +26,12 @@ _WORK = {"fast": Work(6, 15_000), "normal": Work(30, 90_000), "thorough": Work(1
 
 def work_for(effort: Effort, share: float = 1.0) -> Work:
     """Returns the work to spend on a problem that has this share of a plan's pods."""
-    return _WORK[effort]._replace(search_steps=int(_WORK[effort].search_steps * share**0.75))
+    work = _WORK[effort]
+    return Work(
+        pricing_rounds=max(round(work.pricing_rounds * share**0.6), 4),
+        search_steps=int(work.search_steps * share**0.75),
+        columns=max(round(work.pricing_rounds * 20 * share**0.75), 48),
+    )
 
 
 class TierPurchase:
@@ -129,8 +134,8 @@ class TierPurchase:
 
     def _costs(self, offers: Ints, room: Ints) -> Floats:
         """Marks up the offers that, if filled, would have few other types to fall back to."""
-        options = variety(room, self._offer_index.offers.column(labels.INSTANCE_TYPE).codes[offers])
-        markup = np.where(options < _OPTIONS_WANTED, _FEW_OPTIONS_PENALTY, 1.0)
+        types = self._offer_index.offers.column(labels.INSTANCE_TYPE).codes[offers]
+        markup = np.where(has_variety(room, types, _OPTIONS_WANTED), 1.0, _FEW_OPTIONS_PENALTY)
         return offer_cost(self._offer_index, self._options, offers, markup)
 
     def _keeping_min_values(
@@ -146,7 +151,7 @@ class TierPurchase:
                 safe = np.ones(len(rows), bool)
                 for key, least in wanted.items():
                     values = offer_index.offers.column(key).codes[offers[rows]]
-                    safe &= variety(room[rows], values) >= least
+                    safe &= has_variety(room[rows], values, least)
                 if self._selector.strict or self._all_fit(
                     items, mask_of, index, offers[rows[safe]]
                 ):
