@@ -63,9 +63,13 @@ class ThresholdIndex:
 
     def __init__(self, amounts: Ints) -> None:
         self.amounts = amounts
-        self._steps: list[int] = sorted(set(amounts.tolist()))
+        self._steps: list[int] = np.unique(amounts).tolist()
         self.top = max(self._steps, default=0)
         self._reaching: list[BitSet | None] = [*(None for _ in self._steps), 0]
+
+    def most_among(self, bits: BitSet) -> int:
+        """Returns the largest amount in a set, or 0 if it is empty."""
+        return int(self.amounts[to_flags(bits, len(self.amounts))].max(initial=0))
 
     def at_least(self, threshold: int) -> BitSet:
         step = bisect_left(self._steps, threshold)

@@ -6,9 +6,12 @@ It ignores preferences and pool weights, and assumes that existing nodes and res
 perfectly and cost nothing.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
-from tenon_solver.bits import EVERYTHING, Floats, lowest
+from tenon_model import labels
+from tenon_solver.bits import Floats, lowest
 from tenon_solver.bound.confinement import Confined, confine, spread_keys
 from tenon_solver.bound.relaxation import WORTH_TIGHTENING, Proof, Quota, Relaxation
 from tenon_solver.bound.spot_share import within_spot_share
@@ -18,15 +21,33 @@ from tenon_solver.draft.pod_classes import Demand, PodClass
 from tenon_solver.draft.spot_share import keeps_spot_share
 from tenon_solver.packing.cover import Cover
 
+_SHARE_FOR_EVERY_PROOF = 0.1
+_MOSTLY = 0.9
+
 
 def lower_bound(draft: PlanDraft) -> float:
     """Returns the lower bound for the draft's placed pods, in dollars an hour."""
     if not draft.opened:
         return 0.0
+    pool_of = draft.offer_index.confined({x: x.profile.candidates for x in draft.waiting})
+    if sum(len(each.pods) for each in pool_of) > draft.demand.pods * _MOSTLY:
+        return _pool_by_pool(draft, pool_of)
     paid = sum(draft.offer_index.prices[node.candidate] for node in draft.opened)
     # The share gives way when no other market fits, so it counts only if the plan keeps it.
     share = draft.options.max_spot_share if keeps_spot_share(draft) else None
     return lower_bound_for(draft.demand, draft.placed(), draft.limits, paid, share)
+
+
+def _pool_by_pool(draft: PlanDraft, pool_of: dict[PodClass, str]) -> float:
+    """Adds up a bound for each pool's own pods. Leaving out the other pods can only lower it."""
+    index, placed = draft.offer_index, draft.placed()
+    paid: dict[str, float] = defaultdict(float)
+    for node in draft.opened:
+        paid[index.pool_of(node.candidate).name] += index.prices[node.candidate]
+    own: dict[str, dict[PodClass, int]] = defaultdict(dict)
+    for pods, pool in pool_of.items():
+        own[pool][pods] = placed[pods]
+    return sum(lower_bound_for(draft.demand, own[x], draft.limits, paid[x]) for x in paid)
 
 
 def lower_bound_for(
@@ -44,20 +65,20 @@ def lower_bound_for(
     usable = candidates.every
     for limit in limits.active:
         if limit.reason == "ReservationUsedUp":
-            given[: candidates.first_node] += limit.uses.amounts * limit.room
-            usable &= EVERYTHING if limit.room else ~limit.uses.at_least(1)
-    pool_limits = [
-        Quota(each.uses.amounts, each.room)
-        for each in limits.active
-        if each.reason == "NodePoolLimitReached"
-    ]
+            given[: candidates.first_node] += limit.uses() * limit.room
+            usable &= ~limit.over(limit.room)
     bound, tightest = 0.0, None
-    for key in ("", *spread_keys(pods)) if pods else ():
+    keys = ("", *spread_keys(pods)) if pods else ()
+    # A small share of a batch gets one proof. The zones nearly always give the best.
+    own = sum(len(each.pods) for each in pods) * demand.share
+    if own < demand.pods * _SHARE_FOR_EVERY_PROOF:
+        keys = (labels.ZONE,) if labels.ZONE in keys else keys[-1:]
+    for key in keys:
         confined = (
             x._replace(candidates=x.candidates & usable) for x in confine(demand, pods, key)
         )
         relaxation = Relaxation(candidates, confined, given)
-        proof, quotas = _within_limits(relaxation, pool_limits, paid)
+        proof, quotas = _within_limits(relaxation, limits, paid)
         if proof and proof.price > bound:
             bound, tightest = proof.price, (relaxation, candidates.offer_index, quotas)
         if paid <= bound * WORTH_TIGHTENING:
@@ -68,16 +89,18 @@ def lower_bound_for(
 
 
 def _within_limits(
-    relaxation: Relaxation, limits: list[Quota], paid: float
+    relaxation: Relaxation, limits: Limits, paid: float
 ) -> tuple[Proof | None, list[Quota]]:
     """Returns the best proof and the limits that it needed: those that cheaper fleets broke."""
     needed: dict[int, Quota] = {}
     best = proof = relaxation.prove([], paid)
     while proof and paid > proof.price * WORTH_TIGHTENING:
+        bought = np.flatnonzero(proof.fleet)
+        used = limits.total(bought, proof.fleet[bought])
         broken = {
-            index: each
-            for index, each in enumerate(limits)
-            if index not in needed and proof.fleet @ each.uses > each.left
+            index: Quota(each.uses(), each.room)
+            for index, each in enumerate(limits.active)
+            if each.pool and index not in needed and used[index] > each.room
         }
         if not broken or not (proof := relaxation.prove([*(needed | broken).values()], paid)):
             break

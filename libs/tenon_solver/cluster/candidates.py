@@ -78,6 +78,7 @@ class Candidates(LabelIndex):
         self.sold_out = offer_index.excluded(cluster.sold_out)
         self.free = cluster.free(resources)  # [row, resource], before this plan.
         self._room = [offer_index.room(resource) for resource in resources]
+        self._offer_room: Ints | None = None
         self._topologies: dict[tuple[str, int], TopologyDomains] = {}
         self._with_room: dict[Size, BitSet] = {}
         self._fitting: dict[Size, BitSet] = {}
@@ -151,4 +152,7 @@ class Candidates(LabelIndex):
 
     def offer_room(self) -> Ints:
         """Returns what each offer has left once its DaemonSets run, as [offer, resource]."""
-        return np.stack([room.amounts for room in self._room], axis=1)
+        if self._offer_room is None:
+            self._offer_room = np.stack([room.amounts for room in self._room], axis=1)
+            self._offer_room.flags.writeable = False
+        return self._offer_room

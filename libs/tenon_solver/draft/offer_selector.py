@@ -98,10 +98,10 @@ class OfferSelector:
         """Returns the least that a claim can take from the limits while it meets `minValues`."""
         shares = self.limits.limit_share
         chosen = self.fallbacks.fallback_set(offer, fitting)
-        for share in sorted(set(shares[to_flags(fitting, self._index.size)].tolist())):
-            if share >= shares[offer]:
-                smaller = self.fallbacks.fallback_set(offer, fitting & from_flags(shares <= share))
-                if not smaller.short:
-                    chosen = smaller
-                    break
-        return tuple(self.limits.uses[chosen.offers].max(axis=0).tolist())
+        larger = to_flags(fitting, self._index.size) & (shares >= shares[offer])
+        for share in np.unique(shares[larger]).tolist():
+            smaller = self.fallbacks.fallback_set(offer, fitting & from_flags(shares <= share))
+            if not smaller.short:
+                chosen = smaller
+                break
+        return self.limits.usage_of(chosen.offers)

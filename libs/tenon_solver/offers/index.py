@@ -1,8 +1,9 @@
 """Selects offers by their labels, taints and room."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, reduce
 from operator import and_, or_
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,14 +15,17 @@ from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, ONE, Resources, add_to
 from tenon_model.requirement import Requirement, equalities
 from tenon_model.taint import Toleration
-from tenon_solver.bits import BitSet, Ints, ThresholdIndex, from_flags, to_flags
+from tenon_solver.bits import BitSet, Ints, ThresholdIndex, from_flags, lowest, to_flags
 from tenon_solver.label_index import LabelIndex
 from tenon_solver.offers.needs import LARGEST_AMOUNT, needs
 from tenon_solver.offers.table import Offers
 from tenon_solver.taint_index import TaintIndex
 
 _ANSWERS_KEPT = 4096
+_MANY_POOLS = 8
 SPOT_NODES_TO_DIVERSIFY = 20
+
+K = TypeVar("K")
 
 Market = tuple[str, str]
 """An instance type and a zone."""
@@ -50,6 +54,7 @@ class OfferIndex(LabelIndex):
         self._twins: dict[int, BitSet] = {}
         self._markets: dict[Market, BitSet] = {}
         self._room: dict[str, ThresholdIndex] = {}
+        self._capacity: dict[str, ThresholdIndex] = {}
         self.daemons = [(each.shape, self.running(each.shape)) for each in daemon_sets]
         self.reserved = self.values(labels.CAPACITY_TYPE).get(labels.RESERVED, 0)
         self.spot = self.values(labels.CAPACITY_TYPE).get(labels.SPOT, 0)
@@ -67,6 +72,22 @@ class OfferIndex(LabelIndex):
 
     def pool_of(self, offer: int) -> NodePool:
         return self.offers.pool_variants[int(self.offers.pool_variant[offer])].pool
+
+    def confined(self, candidates: Mapping[K, BitSet]) -> dict[K, str]:
+        """Returns the pool of each set whose offers are all from one, if many pools have such sets.
+
+        Those pools are best dealt with one by one, even if a few other pods can use them all.
+        """
+        if len(self.pools) < _MANY_POOLS:
+            return {}
+        only: dict[BitSet, str] = {}
+        for each in set(candidates.values()):
+            if offers := each & self.every:
+                name = self.pool_of(lowest(offers)).name
+                only |= {} if offers & ~self.by_pool[name] else {each: name}
+        if len(set(only.values())) < _MANY_POOLS:
+            return {}
+        return {key: only[each] for key, each in candidates.items() if each in only}
 
     def tier_of(self, offer: int) -> BitSet:
         """Returns the offers of every pool that has the same weight as this offer's."""
@@ -156,6 +177,11 @@ class OfferIndex(LabelIndex):
         if resource == NODES or resource not in names:
             return np.full(self.size, ONE if resource == NODES else 0)
         return np.asarray(table[self.offers.instance_type, names.index(resource)])
+
+    def capacity_index(self, resource: str) -> ThresholdIndex:
+        if resource not in self._capacity:
+            self._capacity[resource] = ThresholdIndex(self.capacity(resource))
+        return self._capacity[resource]
 
     def overhead(self, offer: int) -> Resources:
         """Returns the requests of the DaemonSet pods that would run on the offer."""

@@ -1,6 +1,5 @@
 """Writes the plan's new nodes out as claims, each with the fallbacks that keep the plan valid."""
 
-from collections import Counter
 from collections.abc import Iterator
 from hashlib import blake2b
 from typing import NamedTuple
@@ -70,21 +69,20 @@ def _fallback_sets(draft: PlanDraft) -> Iterator[tuple[DraftNode, FallbackSet]]:
     """
     limits = draft.limits
     widest = [draft.fallback_set(node) for node in draft.opened]
-    alike = Counter(map(id, widest))
     distinct = {id(each): each for each in widest}
-    largest = [limits.uses[x.offers].max(axis=0) * float(alike[key]) for key, x in distinct.items()]
-    if not limits.active or (np.sum(largest, axis=0) <= limits.room).all():
+    largest = {key: limits.usage_of(each.offers) for key, each in distinct.items()}
+    total = np.sum([largest[id(each)] for each in widest], axis=0, dtype=float)
+    if not widest or (total <= limits.room).all():
         yield from zip(draft.opened, widest, strict=True)
         return
-    left = list(draft.remaining.left)
-    sharers = [sum(bool(node.usage[n]) for node in draft.opened) for n in range(len(left))]
-    for node in draft.opened:
-        shares = zip(node.usage, left, sharers, strict=True)
-        allowance = [own + spare // max(among, 1) for own, spare, among in shares]
-        fallback_set = draft.fallback_set(node, limits.within(allowance))
-        for n, used in enumerate(limits.uses[fallback_set.offers].max(axis=0).tolist()):
-            left[n] -= max(used - node.usage[n], 0)
-            sharers[n] -= bool(node.usage[n])
+    left = np.array(draft.remaining.left)
+    usages = np.array([node.usage for node in draft.opened])  # [node, limit]
+    sharers = np.count_nonzero(usages, axis=0)
+    for node, usage in zip(draft.opened, usages, strict=True):
+        allowance = usage + left // np.maximum(sharers, 1)
+        fallback_set = draft.fallback_set(node, limits.within(allowance.tolist()))
+        left -= np.maximum(limits.usage_of(fallback_set.offers) - usage, 0)
+        sharers -= usage > 0
         yield node, fallback_set
 
 

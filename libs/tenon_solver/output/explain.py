@@ -91,7 +91,8 @@ def _filters(draft: PlanDraft, pods: PodClass) -> Iterator[Filter]:
         *_rule_filters(draft.demand, pods, draft.counts, draft.free),
         Filter(~candidates.sold_out, "SoldOut", lambda _: _SOLD_OUT),
     ]
-    limits = list(map(_limit_filter, draft.limits.active, draft.remaining.left))
+    left_of = zip(draft.limits.active, draft.remaining.left, strict=True)
+    limits = [_limit_filter(x, left) for x, left in left_of if x.offers & profile.candidates]
     yield from (*rules, *limits)
     unlimited = _passing(rules, candidates.offers)
     left = _passing(limits, unlimited)
@@ -111,7 +112,7 @@ def _passing(filters: list[Filter], candidates: BitSet) -> BitSet:
 
 
 def _limit_filter(limit: Limit, left: int) -> Filter:
-    return Filter(~limit.uses.at_least(max(left, 0) + 1), limit.reason, lambda _: limit.message)
+    return Filter(~limit.over(left), limit.reason, lambda _: limit.message)
 
 
 def _refusal(

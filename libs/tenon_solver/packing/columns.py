@@ -34,11 +34,9 @@ class ProblemBuilder:
     def problem(self, uses: Ints, left: Ints, listed: Bools | None = None) -> tuple[Problem, Ints]:
         """Returns a problem under these limits, and the offer of each of its columns.
 
-        `uses` is [offer, limit], for all offers. `listed` restricts the offers that may become
-        columns.
+        `uses` is [listed offer, limit]. `listed` restricts the offers that may become columns.
         """
         rows = np.arange(len(self.offers)) if listed is None else np.flatnonzero(listed)
-        uses = uses[self.offers]
         merits = np.concatenate([self.room, -uses], axis=1)[rows]
         return self.with_columns(
             rows[undominated(merits, self.cost[rows], self.admits[:, rows])], uses, left
@@ -104,7 +102,8 @@ def _sift(table: Ints, covers: Bools) -> list[int]:
 
 def _dominates(first: Ints, second: Ints, covers: Bools) -> Bools:
     """Compares two of `_sift`'s tables, price aside, as [offer of first, offer of second]."""
-    return _at_least(first[:-2], second[:-2]) & covers[first[-2]].take(second[-2], axis=1)
+    admits_as_much: Bools = covers[first[-2]].take(second[-2], axis=1)
+    return admits_as_much & _at_least(first[:-2], second[:-2])
 
 
 def _at_least(first: Ints, second: Ints) -> Bools:

@@ -7,6 +7,7 @@ never add up to more than the node's room. CPU is one, and so is the lesser of C
 
 from collections import defaultdict
 from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -151,12 +152,21 @@ class Cover:
         return np.minimum(supply / np.maximum(need, 1e-300), 1)
 
 
-def rough_fleet(problem: Problem) -> Floats:
-    """Returns the nodes of each column in the cheapest fractional fleet, or all zeros."""
-    count = problem.count * problem.reach.any(axis=1)
-    cover = Cover(problem, count) if count.any() else None
-    fleet = cover.solve(cover.demand, problem.cost, problem.left) if cover else None
-    return np.zeros(len(problem.cost)) if fleet is None else fleet
+class RoughFleet(NamedTuple):
+    """The cheapest fractional fleet, as `nodes` of each column: all zeros if there is none."""
+
+    problem: Problem
+    cover: Cover | None  # Solved for that fleet, if there is one.
+    nodes: Floats
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        count = problem.count * problem.reach.any(axis=1)
+        cover = Cover(problem, count) if count.any() else None
+        nodes = cover.solve(cover.demand, problem.cost, problem.left) if cover else None
+        if nodes is None:
+            return cls(problem, None, np.zeros(len(problem.cost)))
+        return cls(problem, cover, nodes)
 
 
 def _most_broken(broken: Floats) -> Ints:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tenon_solver.bits import Floats, Ints
-from tenon_solver.packing.cover import Cover
+from tenon_solver.packing.cover import RoughFleet
 from tenon_solver.packing.local_search import improve
 from tenon_solver.packing.lp_rounding import cheapen, pack_by_rounding
 from tenon_solver.packing.patterns import pack_patterns
@@ -30,14 +30,14 @@ _POLISHED_PODS = 600
 _WASTE_WORTH_ALL_STEPS = 0.04
 
 
-def pack(problem: Problem, work: Work) -> list[Bin]:
-    """Places every pod that fits some column, as far as the limits allow."""
+def pack(problem: Problem, work: Work, rough: RoughFleet | None = None) -> list[Bin]:
+    """Places every pod that fits some column, as far as the limits allow.
+
+    A caller that already has the problem's `rough` fleet hands it over, and must not use it again.
+    """
     count = problem.count * problem.reach.any(axis=1)
-    if not count.any():
-        return []
-    cover = Cover(problem, count)
-    fleet = cover.solve(cover.demand, problem.cost, problem.left)
-    if fleet is None:
+    _, cover, fleet = rough or RoughFleet.of(problem)
+    if cover is None:
         return pack_by_rounding(problem, count, problem.left)
     if work.columns and problem.family.max() > 2 * work.columns:
         kept = shortlist(problem, cover, fleet, work.columns)

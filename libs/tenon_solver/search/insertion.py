@@ -133,6 +133,9 @@ class Inserter:
             allowed = node.mask & self._profile.candidates
             for rule in per_host:
                 allowed &= rule.open_offers(draft.counts, node.hostname)
+            if not allowed:
+                del self._open_nodes[node]
+                continue
             fitting = self._candidates.fitting(tuple(map(add, node.load, self._pods.size)))
             if not (fitting := fitting & node.mask & draft.affordable(node)):
                 self._full.add(node)

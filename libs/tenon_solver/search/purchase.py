@@ -6,11 +6,11 @@ import numpy as np
 
 from tenon_model import labels
 from tenon_model.plan import Effort
-from tenon_solver.bits import BitSet, Bools, Floats, Ints, from_flags, to_flags
+from tenon_solver.bits import BitSet, Bools, Floats, Ints, from_flags, joined, to_flags
 from tenon_solver.draft.plan_draft import PlanDraft
 from tenon_solver.offers.cost import offer_cost
 from tenon_solver.packing.columns import ProblemBuilder, has_variety, in_units
-from tenon_solver.packing.cover import rough_fleet
+from tenon_solver.packing.cover import RoughFleet
 from tenon_solver.packing.limits import ServingOrder, pack_within_limits
 from tenon_solver.packing.pack import Work, pack
 from tenon_solver.packing.problem import Bin, Problem, Swap, places_all
@@ -71,19 +71,21 @@ class TierPurchase:
         self, items: list[Item], left: Ints, later_offers: BitSet, work: Work
     ) -> tuple[Problem, Ints, list[Bin]]:
         """Packs without the limits, which is quicker, and again with them if it broke one."""
-        builder, uses = self._builder(items), self._limits.uses
-        problem, offers = builder.problem(uses[:, :0], left[:0])
-        fleet = rough_fleet(problem)
-        if (fleet @ uses[offers] <= left).all():
+        builder, total = self._builder(items), self._limits.total
+        problem, offers = builder.problem(np.zeros((len(builder.offers), 0), np.int64), left[:0])
+        rough = RoughFleet.of(problem)
+        if (total(offers, rough.nodes) <= left).all():
             spot_share = self._options.max_spot_share
-            shares = spot_limits(builder, self._offer_index, spot_share, offers, fleet)
+            shares = spot_limits(builder, self._offer_index, spot_share, offers, rough.nodes)
             if shares is not None:
-                problem, offers = shares
-            bins = pack(problem, work)
-            within = (uses[offers[[each.column for each in bins]]].sum(axis=0) <= left).all()
+                rough, offers = shares
+                problem = rough.problem
+            bins = pack(problem, work, rough)
+            within = (total(offers[[each.column for each in bins]]) <= left).all()
             if within and (shares is None or places_all(problem, bins)):
                 return problem, offers, bins
-        problem, offers = builder.problem(uses, left.copy())
+        limits, uses = self._limits.table(builder.offers)
+        problem, offers = builder.problem(uses, left[limits])
         turns = [
             ServingOrder(-item.priority * self._maximize_pods, bool(item.candidates & later_offers))
             for item in items
@@ -102,14 +104,22 @@ class TierPurchase:
 
     def _independent(self) -> list[list[Item]]:
         """Splits the items into groups that share no offer, and so can be packed apart."""
-        masks = dict.fromkeys(item.candidates & self._offers for item in self._items)
         if any(item.spread for item in self._items):
             return [self._items]
-        unions: list[BitSet] = []
-        for mask in masks:
-            touching = [each for each in unions if each & mask]
-            unions = [each for each in unions if not each & mask] + [mask | sum(touching)]
-        return [[item for item in self._items if item.candidates & union] for union in unions]
+        by_mask = {
+            x: x & self._offers for x in dict.fromkeys(item.candidates for item in self._items)
+        }
+        unions = joined(filter(None, dict.fromkeys(by_mask.values())))
+        groups: list[list[Item]] = [[] for _ in unions]
+        group_of = {
+            candidates: next(
+                (group for group, x in zip(groups, unions, strict=True) if x & mask), []
+            )
+            for candidates, mask in by_mask.items()
+        }
+        for item in self._items:
+            group_of[item.candidates].append(item)
+        return groups
 
     def _builder(self, items: list[Item]) -> ProblemBuilder:
         masks: dict[BitSet, int] = {}

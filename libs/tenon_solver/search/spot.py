@@ -10,8 +10,7 @@ from tenon_model.quantity import CPU
 from tenon_solver.bits import Floats, Ints, to_flags
 from tenon_solver.offers.index import SPOT_NODES_TO_DIVERSIFY, OfferIndex
 from tenon_solver.packing.columns import ProblemBuilder
-from tenon_solver.packing.cover import rough_fleet
-from tenon_solver.packing.problem import Problem
+from tenon_solver.packing.cover import RoughFleet
 
 _ROUNDS = 8
 _MARGIN = 0.97  # The fleet that is bought may have fewer CPUs than the fractional one.
@@ -19,8 +18,8 @@ _MARGIN = 0.97  # The fleet that is bought may have fewer CPUs than the fraction
 
 def spot_limits(
     builder: ProblemBuilder, offer_index: OfferIndex, share: float, offers: Ints, fleet: Floats
-) -> tuple[Problem, Ints] | None:
-    """Returns the problem with limits on overused markets, and the offer of each column.
+) -> tuple[RoughFleet, Ints] | None:
+    """Returns the fleet with limits on overused markets, and the offer of each column.
 
     `fleet` is the fractional fleet without such limits, and `offers` are its columns' offers. The
     result is None if no limit is needed or none can be met.
@@ -43,9 +42,10 @@ def spot_limits(
             break
         limited |= crowded
         left = np.full(len(limited), int(most))
-        problem, offers = builder.problem(np.stack(list(limited.values()), axis=1), left, listed)
-        fleet = rough_fleet(problem)
+        table = np.stack([each[builder.offers] for each in limited.values()], axis=1)
+        problem, offers = builder.problem(table, left, listed)
+        fleet = (rough := RoughFleet.of(problem)).nodes
         if not fleet.any() or (builder.count * ~problem.reach.any(axis=1)).any():
             break
-        found = problem, offers
+        found = rough, offers
     return found

@@ -168,9 +168,9 @@ class TieredPacker:
 
     def _reserve(self, items: Sequence[Item], offers: BitSet) -> None:
         """Treats reserved instances as free room, and fills one at a time, smallest first."""
-        uses = self._limits.uses
         for offer in sorted(members(offers), key=lambda each: tuple(self._room[each])):
-            while (uses[offer] <= self._left).all():
+            usage = self._limits.total(np.array([offer]))
+            while (usage <= self._left).all():
                 takers = [item for item in items if item.count and self._fitting(item) >> offer & 1]
                 if not takers:
                     break
@@ -181,21 +181,26 @@ class TieredPacker:
                 if row not in self._nodes:
                     self._free_room.free[:, row] = 0
                     break
-                self._left -= uses[offer]
+                self._left -= usage
 
     def _buy(self, items: Sequence[Item], offers: BitSet, later_offers: BitSet) -> None:
         """Buys nodes from one tier. `later_offers` are those of the tiers after it."""
         offers &= self._limits.within(self._left.tolist())
         wanting = [x for x in items if (x.count or x.spread) and self._fitting(x) & offers]
-        for turn, group in enumerate(_compatible_groups(wanting)):
+        # One pod that tolerates every taint must not make one problem of many teams' pools.
+        confined = self._index.confined({item: item.candidates & offers for item in wanting})
+        others = [item for item in wanting if item not in confined]
+        groups = [*_compatible_groups(list(confined)), *_compatible_groups(others)]
+        for turn, group in enumerate(groups):
             if turn:
                 self._fill(group)
+                offers &= self._limits.within(self._left.tolist())
             purchase = TierPurchase(
                 self._draft, self._counters.caps, group, offers, maximize_pods=self._maximize_pods
             )
             for offer, contents in purchase.place(self._left, later_offers):
                 node = self._new_node(offer)
-                self._left -= self._limits.uses[offer]
+                self._left -= self._limits.total(np.array([offer]))
                 self._bought.append((node, contents))
                 for item, count in contents.items():
                     self._assign(item, node, count)

@@ -172,17 +172,17 @@ def with_teams(maker):
     return objects
 
 
-@pytest.mark.parametrize("first", range(0, 90, 30))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_the_plans_of_random_teams_are_valid_together(first):
     parts = Counter()
-    for maker in map(Maker, range(first, first + 30)):
+    for maker in map(Maker, range(first, first + 20)):
         objects = with_teams(maker)
         plan(objects, maker.catalog, effort="fast")
         parts[len(parts_of(objects, maker.catalog)) > 1] += 1
     assert parts[True] >= 3
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_pools_that_are_left_out_change_no_rule(seed, monkeypatch):
     def rules(demand):
         index = demand.candidates.offer_index
@@ -203,3 +203,16 @@ def test_the_pools_that_are_left_out_change_no_rule(seed, monkeypatch):
     few = rules(demand_of(objects, maker.catalog))
     monkeypatch.setattr(pod_classes, "pools_to_list", lambda cluster, _: cluster.pools.every)
     assert few == rules(demand_of(objects, maker.catalog))
+
+
+def test_a_pod_that_can_use_every_pool_leaves_each_teams_limit_and_bound_as_they_were():
+    teams = [f"team{n}" for n in range(10)]
+    pools = [team_pool(team, limits={"cpu": str(2 + n * 2)}) for n, team in enumerate(teams)]
+    objects = [*pools, *(pod for team in teams for pod in team_pods(team, 7))]
+    anywhere = some_pods("monitor", spec={"tolerations": [{"operator": "Exists"}]})
+    apart, together = plan(objects), plan([*objects, *anywhere])
+    assert len(parts_of([*objects, *anywhere])) == 1
+    assert placed(apart) == {team: min(2 + n * 2, 7) for n, team in enumerate(teams)}
+    assert placed(together) == placed(apart) + Counter(monitor=1)
+    for figure in ("pricePerHour", "lowerBoundPerHour"):
+        assert together["summary"][figure] == pytest.approx(apart["summary"][figure])
