@@ -26,5 +26,6 @@ Glossary:
 - domain: the nodes that have one value of a topology key, such as one zone.
 - per-host: having a topology key, such as the hostname, that makes each node a domain of its own.
 - owner: the pending pod that a rule applies to.
+- part: pending pods that share no pool, node, reservation or rule with the others of their batch.
 - attempt: one way of filling a draft.
 """

@@ -49,11 +49,13 @@ def joined(sets: Iterable[BitSet]) -> list[BitSet]:
     unions: list[BitSet] = []
     seen = 0
     for bits in sets:
-        touching = 0
-        if bits & seen:
-            touching = sum(each for each in unions if each & bits)
-            unions = [each for each in unions if not each & bits]
-        unions.append(bits | touching)
+        merged, overlap, place = bits, bits & seen, len(unions)
+        while overlap:  # The latest unions are the likeliest to be touched.
+            place -= 1
+            if unions[place] & overlap:
+                overlap &= ~unions[place]
+                merged |= unions.pop(place)
+        unions.append(merged)
         seen |= bits
     return unions
 

@@ -1,4 +1,5 @@
 """Every node that the pools could launch, and what each would cost.
 
-`table.py` lists the offers, `index.py` selects among them, and `cost.py` says what one costs.
+`pool_index.py` finds the pools that a pod can use. `table.py` lists those pools' offers, `index.py`
+selects among them, and `cost.py` says what one costs.
 """

@@ -106,19 +106,17 @@ class TierPurchase:
         """Splits the items into groups that share no offer, and so can be packed apart."""
         if any(item.spread for item in self._items):
             return [self._items]
-        by_mask = {
+        masks = {
             x: x & self._offers for x in dict.fromkeys(item.candidates for item in self._items)
         }
-        unions = joined(filter(None, dict.fromkeys(by_mask.values())))
+        unions = joined(filter(None, masks.values()))
+        group_of = np.zeros(self._offer_index.size, np.int64)  # [offer]
+        for number, union in enumerate(unions):
+            group_of[to_flags(union, len(group_of))] = number
         groups: list[list[Item]] = [[] for _ in unions]
-        group_of = {
-            candidates: next(
-                (group for group, x in zip(groups, unions, strict=True) if x & mask), []
-            )
-            for candidates, mask in by_mask.items()
-        }
         for item in self._items:
-            group_of[item.candidates].append(item)
+            if mask := masks[item.candidates]:
+                groups[group_of[mask.bit_length() - 1]].append(item)
         return groups
 
     def _builder(self, items: list[Item]) -> ProblemBuilder:
