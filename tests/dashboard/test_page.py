@@ -220,6 +220,19 @@ def test_the_policy_stops_a_script_that_writes_markup(tenon, browser):
             page.evaluate("document.body.innerHTML = '<b>'")
 
 
+def test_an_estimated_price_is_marked(tmp_path, page):
+    with Tenon(tmp_path, *QUICK, "--region", "af-south-1") as tenon:
+        tenon.apply(pool(types=["m7g.large"]), pod("one"))
+        page.goto(tenon.url)
+        expect(figure(page, "Cost")).to_contain_text("price of m7g.large is an estimate")
+        expect(page.get_by_text("~$0.1080")).to_be_visible()
+        page.get_by_role("button", name="Price a manifest").click()
+        page.keyboard.insert_text(json.dumps(deployment("new", 1, "1900m")))
+        page.keyboard.press("Control+Enter")
+        expect(page.locator("#plan")).to_contain_text("~$0.1080")
+        expect(page.locator("#plan")).to_contain_text("is an estimate for m7g.large")
+
+
 def test_a_token_signs_in_and_the_page_outlasts_a_restart(tmp_path, page):
     token = "s3cret&+="
     with Tenon(tmp_path, *QUICK, "--token", token) as tenon:
