@@ -16,8 +16,13 @@ from tenon_solver.output.pool_events import pool_events
 from tenon_solver.search.by_parts import best_drafts
 
 
-def solve(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) -> Plan:
-    """Plans the pending pods. The same input gives the same plan. The cluster is not changed."""
+def solve(
+    cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions, *, with_bound: bool = True
+) -> Plan:
+    """Plans the pending pods. The same input gives the same plan. The cluster is not changed.
+
+    A caller that does not show the lower bound saves the proof's time, and gets a bound of 0.
+    """
     drafts = best_drafts(cluster, [each for each in pending if not each.shape.obstacle], options)
     names = ClaimNames(cluster, options.name_seed)
     claims: list[NodeClaim] = []
@@ -39,7 +44,7 @@ def solve(cluster: Cluster, pending: Sequence[PodGroup], options: SolveOptions) 
         placements=placements,
         unschedulable=sorted(unschedulable, key=lambda each: each.pod),
         events=list(pool_events(cluster, options)),
-        lower_bound=sum(map(lower_bound, drafts)),
+        lower_bound=sum(map(lower_bound, drafts)) if with_bound else 0.0,
     )
 
 

@@ -23,7 +23,7 @@ class SchedulingCluster(MirroredCluster):
         self, pending: Sequence[PodGroup], options: SolveOptions
     ) -> tuple[Plan, dict[str, NodePool]]:
         """Returns the plan, and the pools of its claims as the solver saw them."""
-        plan = solve(self.cluster, pending, options)
+        plan = solve(self.cluster, pending, options, with_bound=False)
         used = {claim.node_pool for claim in plan.claims}
         return plan, {pool.name: pool for pool in self.cluster.setup.pools if pool.name in used}
 

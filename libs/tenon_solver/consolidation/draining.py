@@ -28,7 +28,7 @@ def with_room_for_draining(snapshot: Snapshot, options: SolveOptions) -> Snapsho
     vacate(cluster, sorted(draining))
     groups = [PodGroup(pod.shape.once_moved, [key]) for key, pod in sorted(leaving.items())]
     expected: dict[str, list[ExpectedPod]] = defaultdict(list)
-    for placement in solve(cluster, groups, options).placements:
+    for placement in solve(cluster, groups, options, with_bound=False).placements:
         pod = leaving[placement.pod]
         why = f"its node {pod.node} is draining"
         expected[placement.node].append(ExpectedPod.of(pod.pod, pod.shape.once_moved, why))

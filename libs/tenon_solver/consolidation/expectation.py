@@ -37,7 +37,7 @@ def expectation(
     snapshot: Snapshot, options: MoveOptions, now: float, boot_seconds: float
 ) -> Expectation:
     """The load is taken to stay as it is, and the budgets as they are `now`."""
-    first = solve(Cluster.of(snapshot), snapshot.pending, options.solve)
+    first = solve(Cluster.of(snapshot), snapshot.pending, options.solve, with_bound=False)
     trials = Trials(Cluster.of(snapshot), options, overlap=True)
     in_pools = sorted(node.name for node in snapshot.nodes if labels.POOL in node.labels)
     run = DryRun(snapshot, first, trials, SnapshotGuards(snapshot, now), in_pools)

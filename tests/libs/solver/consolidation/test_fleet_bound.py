@@ -9,6 +9,7 @@ from tenon_solver.consolidation.fleet_bound import fleet_lower_bound
 from tenon_solver.solve import solve
 from tests.libs.solver.planning import (
     LADDER,
+    POOL,
     ZONE,
     ZONES,
     a_catalog,
@@ -71,6 +72,15 @@ def test_replicas_on_nodes_of_no_pool_count_in_the_spread_of_the_rest():
     for zone in ZONES[1:]:
         objects += [a_node(zone, labels={ZONE: zone}, allocatable=room), *replica(zone)]
     assert bound_of(objects) == pytest.approx(0.1)
+
+
+def test_every_one_of_many_teams_pays_for_a_whole_node_of_its_own_pool():
+    objects = []
+    for team in (f"team{index}" for index in range(50)):
+        spec = {"nodeName": team, "nodeSelector": {POOL: team}}
+        objects += [a_pool(team), a_pool_node(team, LADDER, "cpu8", pool=team)]
+        objects += some_pods(team, 3, spec=spec)
+    assert bound_of(objects) == pytest.approx(50 * 0.2)
 
 
 def test_no_fresh_plan_for_the_same_pods_gets_under_the_bound():
