@@ -13,6 +13,7 @@ from tenon_solver.consolidation.movable import movable
 from tenon_solver.consolidation.ranking import NodeEstimate
 
 _MOST_TRIED_SINGLY = 6
+_AMPLY = 4  # Times what a node must save.
 _ROUNDING = 1e-9
 
 Group = Sequence[NodeEstimate]
@@ -28,7 +29,8 @@ def without_passengers(
     """
     suspects = [twins(cluster, group, move), [e for e in group if e.price < e.least_saving]]
     if move.replacements and len(group) <= _MOST_TRIED_SINGLY:
-        suspects += ([each] for each in sorted(group, key=lambda e: e.waste - e.least_saving))
+        doubtful = sorted(_doubtful(group, move), key=lambda each: each.waste - each.least_saving)
+        suspects += ([each] for each in doubtful)
     elif move.replacements:
         suspects.append([each for each in group if each.waste < each.least_saving])
     for dropped in suspects:
@@ -40,6 +42,12 @@ def without_passengers(
         if is_possible and (smaller := plan(rest)) and smaller.savings_per_hour > enough:
             group, move = rest, smaller
     return move
+
+
+def _doubtful(group: Group, move: MovePlan) -> list[NodeEstimate]:
+    """Leaves out nodes that pay amply, even if all that the move falls short by is their fault."""
+    shortfall = max(sum(each.waste for each in group) - move.savings_per_hour, 0)
+    return [each for each in group if each.waste - shortfall < _AMPLY * each.least_saving]
 
 
 def twins(cluster: Cluster, group: Group, move: MovePlan) -> list[NodeEstimate]:

@@ -178,7 +178,9 @@ class MoveSearch:
         fresh = [each for each in ranked if each.node not in self._looked_at]
         most = max(int(len(ranked) * _CORE_SHARE / self._trials.share), 1)
         absorbable = _fitting(self._absorbable(fresh)[:most], allowed)
-        wasteful = _fitting(self._wasteful(fresh)[:most], allowed)
+        # No budget limits a preview, and it has every pool to settle, so it takes longer steps.
+        similar = _SIMILAR_PAYOFF * (math.sqrt(self._trials.share) if allowed is None else 1)
+        wasteful = _fitting(self._wasteful(fresh, similar)[:most], allowed)
         if not absorbable and not wasteful:
             self._keep({x.node: self._trials.with_spot_hint(_near_its_worth(x)) for x in fresh})
         absorbed = sum(each.price for each in absorbable)
@@ -215,9 +217,10 @@ class MoveSearch:
         shares = accumulate(each.pods / each.elsewhere for each in fitting)
         return fitting[: max(sum(share <= 0.5 for share in shares), 1)]
 
-    def _wasteful(self, ranked: list[NodeEstimate]) -> list[NodeEstimate]:
+    def _wasteful(self, ranked: list[NodeEstimate], similar: float) -> list[NodeEstimate]:
+        """The nodes that pay at least this share of what the best one does for an eviction."""
         paying = [each for each in ranked if self._pays(each.waste, each)]
-        least = paying[0].waste / paying[0].weight * _SIMILAR_PAYOFF if paying else 0
+        least = paying[0].waste / paying[0].weight * similar if paying else 0
         return [each for each in paying if each.waste / each.weight >= least]
 
     def _pays(self, saving: float, estimate: NodeEstimate) -> bool:
