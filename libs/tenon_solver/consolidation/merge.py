@@ -92,10 +92,11 @@ def net_plan(
     cluster.past_names = gone
     groups = _groups(snapshot, targets)
     shares_a_cap = options.solve.price_budget is not None
-    parts = [
-        _bound_again(Demand(cluster, each, options.solve), outcome.claims, targets)
-        for each in ([groups] if shares_a_cap else independent_parts(cluster, groups))
-    ]
+    parts = []
+    for pods in [groups] if shares_a_cap else independent_parts(cluster, groups):
+        share = sum(len(each.pods) for each in pods) / len(targets) if pods else 1.0
+        demand = Demand(cluster, pods, options.solve, share=share)
+        parts.append(_bound_again(demand, outcome.claims, targets))
     if broken := [part for part in parts if not part.is_sound]:
         return Unmergeable(
             {node for part in broken for node in _at_fault(part, origin)} or set(origin.values())
