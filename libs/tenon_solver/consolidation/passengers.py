@@ -20,17 +20,23 @@ Group = Sequence[NodeEstimate]
 
 
 def without_passengers(
-    cluster: Cluster, group: Group, move: MovePlan, plan: Callable[[Group], MovePlan | None]
+    cluster: Cluster,
+    group: Group,
+    move: MovePlan,
+    plan: Callable[[Group], MovePlan | None],
+    *,
+    is_preview: bool,
 ) -> MovePlan:
     """Returns the move for the nodes that remain. `plan` plans a move for some of the nodes.
 
     Each check costs a trial. So a small move is tried without each of its nodes, and a large one
-    only without all of the likely passengers at once.
+    only without all of the likely passengers at once. A preview evicts nothing, and spares the
+    trials that are least likely to find one.
     """
     suspects = [twins(cluster, group, move), [e for e in group if e.price < e.least_saving]]
     if move.replacements and len(group) <= _MOST_TRIED_SINGLY:
-        doubtful = sorted(_doubtful(group, move), key=lambda each: each.waste - each.least_saving)
-        suspects += ([each] for each in doubtful)
+        singly = _doubtful(group, move) if is_preview else group
+        suspects += ([each] for each in sorted(singly, key=lambda e: e.waste - e.least_saving))
     elif move.replacements:
         suspects.append([each for each in group if each.waste < each.least_saving])
     for dropped in suspects:

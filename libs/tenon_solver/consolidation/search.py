@@ -146,7 +146,10 @@ class MoveSearch:
     def best(
         self, nodes: Sequence[str], allowed: Mapping[str, int] | None, work: int
     ) -> MovePlan | None:
-        """The nodes are among the peers, or replace some of them. Each has pods to move."""
+        """The nodes are among the peers, or replace some of them. Each has pods to move.
+
+        `allowed` is what each pool's budget takes, or None for a preview of the best case.
+        """
         self.work = work
         self._results.clear()  # The cluster may have changed.
         nodes = [name for name in nodes if self._has_a_price(name)]
@@ -158,12 +161,12 @@ class MoveSearch:
         ranked = [each for each in ranked if allowed is None or allowed.get(each.pool, 0) > 0]
         if self._min_savings:
             tried = self._best_mix(ranked, allowed)
-            return self._trimmed(tried) if tried else None
+            return self._trimmed(tried, allowed) if tried else None
         while self.work > 0 and any(each.node not in self._looked_at for each in ranked):
             ranked = [each for each in ranked if each.node not in self._stuck]
             if tried := self._round(ranked, allowed):
                 self._mixes_failed = False
-                return self._trimmed(tried)
+                return self._trimmed(tried, allowed)
         return None
 
     def _has_a_price(self, name: str) -> bool:
@@ -292,11 +295,13 @@ class MoveSearch:
         dropped = twins(self._cluster, group, move) if isinstance(move, MovePlan) else []
         return [each for each in group if each not in dropped] if dropped else []
 
-    def _trimmed(self, tried: _Tried) -> MovePlan:
+    def _trimmed(self, tried: _Tried, allowed: Mapping[str, int] | None) -> MovePlan:
         def plan(group: Group) -> MovePlan | None:
             return result if isinstance(result := self._trial(group), MovePlan) else None
 
-        return without_passengers(self._cluster, tried.group, tried.move, plan)
+        return without_passengers(
+            self._cluster, tried.group, tried.move, plan, is_preview=allowed is None
+        )
 
     def _keep(self, obstacles: Mapping[str, Obstacle]) -> None:
         self.kept |= obstacles
