@@ -16,7 +16,7 @@ from nats.js.api import ConsumerConfig
 from tenon_bus.connection import BUS_ERRORS, Bus
 
 _HEARTBEAT_SECONDS = 2.0
-_RARE_HEARTBEAT_SECONDS = 20.0
+_RARE_HEARTBEAT_SECONDS = 60.0
 _HEARTBEATS_OF_SILENCE = 2.5
 
 

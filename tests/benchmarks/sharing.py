@@ -118,8 +118,8 @@ def main(arguments=None):
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--clusters", type=int, default=50, help="idle clusters")
-    parser.add_argument("--rest-seconds", type=float, default=60, help="before they are measured")
-    parser.add_argument("--idle-seconds", type=float, default=20, help="how long they are measured")
+    parser.add_argument("--rest-seconds", type=float, default=75, help="before they are measured")
+    parser.add_argument("--idle-seconds", type=float, default=60, help="how long they are measured")
     parser.add_argument("--batch", type=int, default=60_000, help="pods in the slow solve")
     parser.add_argument("--only", choices=["idle", "busy"])
     sizes = parser.parse_args(arguments)

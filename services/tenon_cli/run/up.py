@@ -138,7 +138,9 @@ def _nats_server(settings: Settings, data_dir: Path, port: int) -> Iterator[Chil
             raise StartRefused(f"cannot use --data-dir {data_dir}: {error.strerror}") from error
         advice = f"its log is {data_dir / 'nats.log'}"
         watch = NatsWatch(settings.access(), str(data_dir.resolve()))
-        yield Child("nats-server", [program, "-c", os.fspath(config)], advice=advice, watch=watch)
+        # By default Go lets a heap double before it collects, and an idle one stays that large.
+        variables = {"GOGC": os.environ.get("GOGC", "50")}
+        yield Child("nats-server", [program, "-c", os.fspath(config)], variables, advice, watch)
 
 
 def _nats_config(settings: Settings, data_dir: Path, port: int) -> str:
