@@ -1,7 +1,7 @@
 """The sweep: a periodic comparison of the cloud's instances with the log.
 
 Like Karpenter's garbage collection, it terminates leaked instances and notices vanished ones. It
-also records changes in node health, and in the security groups of instances.
+also records changes in node health, and in what is known of running instances.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from tenon_cloud.protocol import Fleet, TerminationRefused, Unavailable
 from tenon_launcher.cloud_retries import UNLISTED, retry_until_answered
 from tenon_launcher.instance_lifecycle import InstanceLifecycle, termination_refused
 from tenon_launcher.orphans import Orphans
+from tenon_model.class_status import class_origin
 from tenon_model.launch import Instance
 from tenon_model.plan import Event
 from tenon_orchestrator.protocol import Orchestrator
@@ -26,6 +27,7 @@ from tenon_state.instances import (
     Launch,
     LaunchesForgotten,
 )
+from tenon_state.pricing import Pricing
 from tenon_state.slice import Noticed
 from tenon_state.view import View
 
@@ -83,7 +85,9 @@ def health_changes(
 ) -> Iterator[InstanceRecord]:
     """Yields a record for each node whose reported health differs from the log's."""
     known, launches = view.instances.health_problems, view.instances.launches
-    unhealthy = {each.claim: _IMPAIRED for each in listed if each.impaired} | dict(reported)
+    # An impaired instance's Node is usually not Ready too, which alone would be tolerated longer.
+    impaired = (launch.claim for launch, instance in _ready(view, listed) if instance.impaired)
+    unhealthy = dict(reported) | dict.fromkeys(impaired, _IMPAIRED)
     yield from (HealthChanged(claim, None) for claim in known if claim not in unhealthy)
     for claim, health in unhealthy.items():
         if claim in launches and launches[claim].phase == "Ready" and known.get(claim) != health:
@@ -91,16 +95,34 @@ def health_changes(
             yield Noticed(Event("NodeClaim", claim, "Unhealthy", health.problem), now)
 
 
-def origin_changes(view: View, listed: Sequence[Instance]) -> Iterator[InstanceRecord]:
-    """Yields a record for each node whose security groups have been changed, so that it drifts."""
+def amended_launches(view: View, listed: Sequence[Instance], pricing: Pricing) -> Iterator[Launch]:
+    """Yields each launch that can now be priced, or whose security groups have been changed."""
+    for logged, instance in _ready(view, listed):
+        launch = logged if logged.price is not None else _completed(view, logged, pricing)
+        groups = instance.origin.security_groups
+        if groups and set(groups) != set(launch.origin.security_groups):
+            launch = replace(launch, origin=replace(launch.origin, security_groups=groups))
+        if launch is not logged:
+            yield launch
+
+
+def _completed(view: View, launch: Launch, pricing: Pricing) -> Launch:
+    """Fills in the price and hashes of a node that was adopted while its class was not ready."""
+    entry = view.plans.nodes.get(launch.claim)
+    pool = view.objects.pool(entry.pool) if entry else None
+    offered = view.offerings.offered.get(pool.node_class) if pool else None
+    if not (entry and offered) or (price := pricing.of(entry)) is None:
+        return launch
+    origin = launch.origin.completed_by(class_origin(offered.node_class, offered.status))
+    return replace(launch, price=price, origin=origin)
+
+
+def _ready(view: View, listed: Sequence[Instance]) -> Iterator[tuple[Launch, Instance]]:
+    """Pairs each ready launch with its own instance, though another may have its claim's tag."""
     for instance in listed:
-        launch, groups = (
-            view.instances.launches.get(instance.claim),
-            instance.origin.security_groups,
-        )
-        is_ready = launch and launch.phase == "Ready" and launch.instance_id == instance.id
-        if launch and is_ready and groups and set(groups) != set(launch.origin.security_groups):
-            yield replace(launch, origin=replace(launch.origin, security_groups=groups))
+        launch = view.instances.launches.get(instance.claim)
+        if launch and launch.phase == "Ready" and launch.instance_id == instance.id:
+            yield launch, instance
 
 
 class Sweeper:
@@ -122,6 +144,7 @@ class Sweeper:
         self._lifecycle = lifecycle
         self._repairs = repairs
         self._orphans = Orphans(term, orchestrator, orphan_grace_seconds)
+        self._pricing = Pricing(term.view)
         self._refused: set[str] = set()  # Instances that the cloud would not terminate.
 
     async def run(self) -> None:
@@ -137,7 +160,8 @@ class Sweeper:
         found = compare(view, listed, asked_at - self._fleet.listing_lag)
         await self._record_vanished(found.vanished)
         health = (listed, await self._orchestrator.health_problems()) if self._repairs else ([], {})
-        records = [*health_changes(view, *health, asked_at), *origin_changes(view, listed)]
+        records = [*health_changes(view, *health, asked_at)]
+        records += amended_launches(view, listed, self._pricing)
         if found.forgettable:
             records.append(LaunchesForgotten(found.forgettable))
         await term.commit(records)

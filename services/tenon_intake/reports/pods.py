@@ -67,10 +67,8 @@ def _why_there(
         return "NodeNamed", f"Its spec.nodeName names {node.node}."
     if not host.claimed_at:
         return "FreeRoom", f"The given node {node.node} had room for it and meets its rules."
-    described = (
-        f"{node.node} ({node.instance_type}, {node.capacity_type}, in {node.zone}, "
-        f"at ${node.price_per_hour:g} an hour)"
-    )
+    price = "" if node.price_per_hour is None else f", at ${node.price_per_hour:g} an hour"
+    described = f"{node.node} ({node.instance_type}, {node.capacity_type}, in {node.zone}{price})"
     if entry.planned_at == host.claimed_at:
         return "NewNode", (
             f"The pool {node.node_pool} launched {described} for the batch that it came in, "

@@ -291,3 +291,14 @@ async def test_an_orphan_is_reported_with_its_price_and_an_untagged_adopted_one_
         assert launcher.events == [event]
     assert event.name == leaked["InstanceId"]
     assert f"on-demand m5.xlarge in {A}, at about $0.2100 an hour" in event.message
+
+
+async def test_a_node_that_was_adopted_with_no_catalog_is_priced_once_there_is_one(account):
+    async with launcher_of(account) as first:
+        launch = await first.launch("n")
+    adopted = replace(launch, price=None, origin=replace(launch.origin, further_hash=""))
+    async with launcher_of(account, adopted) as launcher:
+        launcher.logs.write("objects", [first.logs.view.objects.get("NodePool", "default")])
+        launcher.logs.write("plans", [NodeChanged(NodeEntry(launch.node, "Ready", 1, 0.0, 1))])
+        await launcher.until(lambda: launcher.instances.launches["n"].price)
+        assert launcher.instances.launches["n"] == launch
