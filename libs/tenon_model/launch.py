@@ -24,19 +24,24 @@ class Exclusion(NamedTuple):
     capacity_type: str | None = None
     node_class: str | None = None
     reservation_id: str | None = None
+    tenancy: str | None = None
 
     def selector(self) -> Labels:
         """Returns the labels that a node of any of these offerings would have."""
-        keys = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE)
-        pairs = zip((*keys, labels.NODE_CLASS, labels.RESERVATION_ID), self, strict=True)
+        keys = (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE, labels.NODE_CLASS)
+        pairs = zip((*keys, labels.RESERVATION_ID, labels.TENANCY), self, strict=True)
         return {key: value for key, value in pairs if value is not None}
 
 
 def is_excluded(
-    exclusions: Collection[Exclusion], market: Market, node_class: str, reservation_id: str | None
+    exclusions: Collection[Exclusion],
+    market: Market,
+    node_class: str,
+    reservation_id: str | None,
+    tenancy: str,
 ) -> bool:
     """Whether any of the exclusions covers this one offering of a node class."""
-    covering = product(*({each, None} for each in (*market, node_class, reservation_id)))
+    covering = product(*({each, None} for each in (*market, node_class, reservation_id, tenancy)))
     return bool(exclusions) and any(each in exclusions for each in covering)
 
 

@@ -44,11 +44,11 @@ class OverlaidCatalog:
         self, claim: NodeClaim, pool: NodePool, sold_out: Collection[Exclusion], token: str
     ) -> LaunchRequest:
         """Builds a request that lists the claim's first choice, then its fallbacks by price."""
-        first = _first_choice(claim)
+        first, tenancy = _first_choice(claim), tenancy_of(claim.labels)
         options = [
             (price, choice)
             for price, choice in self._options(claim)
-            if not is_excluded(sold_out, choice[:3], pool.node_class, choice[3])
+            if not is_excluded(sold_out, choice[:3], pool.node_class, choice[3], tenancy)
         ]
         spot_cap = _spot_price_cap(claim, options)
         ranked = sorted(

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tenon_model import labels
 from tenon_model.drift import drift
 from tenon_model.launch import is_excluded
+from tenon_model.tenancy import tenancy_of
 from tenon_policy.budgets import allowed_disruptions
 from tenon_policy.reasons import REPLACING
 from tenon_scheduler import slots
@@ -111,7 +112,8 @@ def _against_claims(view: View, move: Move, price_cap: float | None, now: float)
         if is_taken(view, claim.name):
             return f"the name {claim.name} is taken"
         market = (claim.instance_type, claim.zone, claim.capacity_type)
-        if is_excluded(sold_out, market, pool.node_class, claim.labels.get(labels.RESERVATION_ID)):
+        reservation, tenancy = claim.labels.get(labels.RESERVATION_ID), tenancy_of(claim.labels)
+        if is_excluded(sold_out, market, pool.node_class, reservation, tenancy):
             return f"{claim.instance_type} is sold out in {claim.zone}"
     cost = sum(claim.highest_price for claim in move.claims)
     if move.claims and is_over_price_cap(view, cost, price_cap):

@@ -6,8 +6,9 @@ from tenon_cloud.aws import fleet_errors
 from tenon_cloud.aws.addresses import SubnetAddresses
 from tenon_cloud.aws.fleet_calls import template_for
 from tenon_cloud.aws.fleet_errors import FleetError
-from tenon_model.labels import SPOT
+from tenon_model.labels import DEDICATED, SPOT
 from tenon_model.launch import Exclusion, LaunchRequest
+from tenon_model.tenancy import tenancy_of
 from tenon_state.offerings import Offerings
 
 
@@ -35,6 +36,8 @@ class Blame:
                 images |= _named(error, {each.image for each in templates})
             else:
                 found += _offerings_of(request, error, is_grouped=is_grouped)
+        if tenancy_of(request.labels) == DEDICATED:  # Its hardware is apart from the shared kind.
+            found = [each._replace(tenancy=DEDICATED) for each in found]
         return [*found, *self._zones_of(request, subnets), *self._types_of(request, images)]
 
     def _zones_of(self, request: LaunchRequest, subnets: Collection[str]) -> Iterator[Exclusion]:

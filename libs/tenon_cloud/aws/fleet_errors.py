@@ -58,6 +58,8 @@ class FleetError(NamedTuple):
 
     @property
     def reason(self) -> str:
+        if self.reservation_id and _REASONS.get(self.code) == UNAUTHORIZED:
+            return BAD_RESERVATION  # A policy may deny only that. If not, the fallback says so.
         if self.code in _REASONS:
             return _REASONS[self.code]
         if is_unshared_image(self.code, self.text):

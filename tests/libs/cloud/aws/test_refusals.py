@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from tenon_cloud.protocol import LaunchRefused, TokenSpent
-from tenon_model.launch import Choice, Exclusion
+from tenon_model import labels
+from tenon_model.launch import Choice, Exclusion, is_excluded
 from tests.libs.cloud.aws.test_class_settings import placement_group
 from tests.support.aws.account import AL2023
 from tests.support.aws.launches import LARGE, SMALL, SPOT, A, B, fleet_of, launch, request
@@ -59,6 +60,10 @@ async def test_any_refusal_of_a_reservation_puts_that_one_aside_and_falls_back(c
         assert (instance.reservation_id, sold_out) == (own, (aside,))
         assert "InvalidParameterCombination" in refusals
 
+        account.proxy.fail("ec2:CreateFleet", "UnauthorizedOperation", times=2, status=403)
+        assert await refusal_of(fleet, first) == ("ReservationRefused", {aside}, True)
+        assert await refusal_of(fleet, SMALL) == ("Unauthorized", set(), False)
+
         account.gaps.messages["InvalidParameterCombination"] = "Invalid IAM Instance Profile name"
         assert await refusal_of(fleet, first) == ("LaunchRefused", set(), False)
 
@@ -93,6 +98,17 @@ async def test_a_shortage_in_a_placement_group_spares_other_classes(cloud, accou
     async with fleet_of(cloud, placement_group(account, "spread")) as fleet:
         offering = Exclusion("m5.xlarge", A, "on-demand", "default")
         assert await refusal_of(fleet, LARGE) == ("InsufficientCapacity", {offering}, True)
+
+
+async def test_a_shortage_of_dedicated_instances_spares_shared_ones(cloud, account):
+    account.gaps.shortages.append(("InsufficientInstanceCapacity", {}))
+    async with fleet_of(cloud, account.node_class()) as fleet:
+        with pytest.raises(LaunchRefused) as raised:
+            await launch(fleet, LARGE, labels={labels.TENANCY: labels.DEDICATED})
+    [aside], market = raised.value.sold_out, ("m5.xlarge", A, "on-demand")
+    assert aside.selector()[labels.TENANCY] == labels.DEDICATED
+    excluded = [e for e in labels.TENANCIES if is_excluded({aside}, market, "default", None, e)]
+    assert excluded == [labels.DEDICATED]
 
 
 async def test_a_calls_templates_are_created_side_by_side_and_only_when_it_is_made(cloud, account):
