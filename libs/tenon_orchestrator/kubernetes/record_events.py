@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tenon_model import labels
+from tenon_model.tenancy import tenancy_of
 from tenon_orchestrator.kubernetes.events import KubeEvent
 from tenon_orchestrator.kubernetes.inventory import Inventory
 from tenon_orchestrator.kubernetes.objects import Object
@@ -20,7 +21,7 @@ def events_for(view: View, inventory: Inventory, record: Record) -> Iterator[Kub
         case PodsChanged():
             yield from filter(None, map(_on_pod, record.pods))
         case NodeChanged() if record.entry.claimed_at and record.entry.phase != "Planned":
-            yield from _on_claim_and_node(inventory, record.entry)
+            yield from _on_claim_and_node(view, inventory, record.entry)
         case Noticed(event=event) if event.reason in _HOLDING_UP_A_NODE:
             yield from warnings_on_claim_and_pool(view, event.name, event.reason, event.message)
         case Noticed(event=event):
@@ -51,20 +52,26 @@ def _on_pod(entry: PodEntry) -> KubeEvent | None:
     return None
 
 
-def _on_claim_and_node(inventory: Inventory, entry: NodeEntry) -> Iterator[KubeEvent]:
+def _on_claim_and_node(view: View, inventory: Inventory, entry: NodeEntry) -> Iterator[KubeEvent]:
     """Uses the inventory, because a node may be `Ready` before intake has copied its Node."""
-    name, said = entry.node.name, (entry.phase, _described(entry), entry.phase == "Failed")
+    name, said = entry.node.name, (entry.phase, _described(view, entry), entry.phase == "Failed")
     for kind, obj in (("NodeClaim", inventory.claims.get(name)), ("Node", inventory.node_of(name))):
         if obj:
             yield KubeEvent(kind, obj.key, obj.metadata.uid, *said)
 
 
-def _described(entry: NodeEntry) -> str:
+def _described(view: View, entry: NodeEntry) -> str:
     node_labels = entry.node.labels
     kind, zone, capacity_type = (
         node_labels.get(k) for k in (labels.INSTANCE_TYPE, labels.ZONE, labels.CAPACITY_TYPE)
     )
-    price = "" if entry.price is None else f" at ${entry.price:.4f} an hour"
+    pool = view.objects.pool(entry.pool)
+    offered = view.offerings.offered.get(pool.node_class) if pool else None
+    is_estimate = offered and offered.catalog.is_estimate(
+        kind, capacity_type, tenancy_of(node_labels)
+    )
+    at = "at an estimated" if is_estimate else "at"
+    price = "" if entry.price is None else f" {at} ${entry.price:.4f} an hour"
     return ": ".join(
         filter(None, (f"{capacity_type} {kind} in {zone}{price}", entry.reason, entry.message))
     )

@@ -20,7 +20,11 @@ _WAIT = "Stop Karpenter at a moment when no claim is in flight."
 
 
 def claim_findings(
-    cluster: Cluster, listed: Sequence[Instance], offered: Mapping[str, Offered]
+    cluster: Cluster,
+    listed: Sequence[Instance],
+    offered: Mapping[str, Offered],
+    *,
+    collects_orphans: bool,
 ) -> Iterator[Finding]:
     found = rules.instances_of(cluster.of(NodeClaim), listed)
     catalogs = {name: OverlaidCatalog(each.catalog, ()) for name, each in offered.items()}
@@ -53,6 +57,8 @@ def claim_findings(
         problem = (
             "it has this cluster's tags and no NodeClaim, so Tenon would report it as Orphaned"
         )
+        if collects_orphans:
+            problem += ", and may terminate it unless it has a Node"
         remedy = "Let Karpenter collect it, or terminate it if nobody needs it."
         yield Finding("warning", "claims", orphans, problem, remedy)
 

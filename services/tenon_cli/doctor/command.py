@@ -119,5 +119,7 @@ async def _on_aws(
         problem = f"no claim can be checked or adopted: {error}"
         findings.append(Finding("blocker", "permissions", ("Instances",), problem, account.GRANT))
     else:
-        findings += claim_findings(cluster, listed, offerings.offered)
+        findings += claim_findings(
+            cluster, listed, offerings.offered, collects_orphans=settings.collect_orphans
+        )
     return findings + await account.upkeep_findings(permissions, listed, settings)

@@ -6,7 +6,9 @@ import msgspec
 import pytest
 
 from tenon_model import labels
+from tenon_model.catalog import Catalog
 from tenon_model.class_status import ClassStatus, Image
+from tenon_model.node_class import NodeClass
 from tenon_model.pod import AffinityTerm, PodRules, PodSet, PodShape, Spread
 from tenon_model.pool import NodePool
 from tenon_model.requirement import equalities
@@ -24,8 +26,9 @@ from tenon_orchestrator.kubernetes.objects import (
 )
 from tenon_orchestrator.kubernetes.record_events import events_for
 from tenon_orchestrator.kubernetes.statuses import class_status, merge_patch
+from tenon_state.offerings import Offered
 from tenon_state.plans import NodeChanged
-from tests.support.views import node_entry, place, pod_entry, view_of
+from tests.support.views import commit, node_entry, place, pod_entry, view_of
 
 UNREGISTERED = {"key": labels.UNREGISTERED_TAINT, "effect": "NoExecute"}
 GPU = "nvidia.com/gpu"
@@ -124,6 +127,18 @@ def test_a_node_hears_that_it_is_ready_though_intake_has_yet_to_copy_it():
     inventory = SimpleNamespace(claims={"n": made(Claim)}, node_of={"n": made(Node)}.get)
     remarks = events_for(view_of(NodePool("default"), entry), inventory, NodeChanged(entry))
     assert {each.kind: each.reason for each in remarks} == {"NodeClaim": "Ready", "Node": "Ready"}
+
+
+@pytest.mark.parametrize(("estimated", "said"), [((), "at $1"), (("t",), "at an estimated $1")])
+def test_an_event_says_when_its_price_is_an_estimate(estimated, said):
+    entry = node_entry("n")
+    entry.node.labels.update({labels.INSTANCE_TYPE: "t", labels.CAPACITY_TYPE: labels.ON_DEMAND})
+    view = view_of(pool := NodePool("default"), entry)
+    catalog = Catalog("r", (), (), on_demand_estimated=estimated)
+    commit(view.offerings, Offered(NodeClass(pool.node_class), catalog))
+    inventory = SimpleNamespace(claims={"n": made(Claim)}, node_of={}.get)
+    [event] = events_for(view, inventory, NodeChanged(entry))
+    assert said in event.message
 
 
 def test_only_pods_that_count_one_another_share_a_lane():
