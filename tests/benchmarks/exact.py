@@ -1,6 +1,6 @@
 """The cheapest fleet for a small benchmark workload, by an integer program.
 
-    python -m tests.benchmarks.exact [--seeds 20] [--pods 40] [--seconds 60]
+    python -m tests.benchmarks.exact [--seeds 50] [--pods 40] [--seconds 10]
 
 It shares no code with the solver. It models what the `small` workload has: requests, DaemonSets,
 and each Deployment's own zone spread, host spread, anti-affinity and preferred generation, with
@@ -133,9 +133,9 @@ def _most(service, kind):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--pods", type=int, default=40)
-    parser.add_argument("--seconds", type=float, default=60, help="for each integer program")
+    parser.add_argument("--seconds", type=float, default=10, help="for each integer program")
     options = parser.parse_args(arguments)
     gaps = []
     for seed in range(options.seeds):
@@ -151,6 +151,7 @@ def main(arguments=None):
     print(
         f"On average {over_best:.2%} over the program's best, and {over_floor:.2%} over its floor."
     )
+    print(f"At worst {max(gaps)[0]:.2%} over the program's best.")
     return gaps
 
 

@@ -10,7 +10,8 @@ instance type does in several zones. `problem.py` defines these, and `pack.py` i
 3. With many pods to a node, `lp_rounding.py` rounds that fleet, and `assign.py` fills it by
    `split.py`. With few, `patterns.py` uses column generation (`shapes.py`, `master.py` and
    `pricing.py`).
-4. `local_search.py` repacks the nodes that waste the most.
+4. `local_search.py` repacks the nodes that waste the most. In a small problem, `resplit.py` first
+   looks for tight fits, which that search seldom finds.
 
 `limits.py` decides which pods to admit when limits leave too little for all of them.
 """

@@ -1,11 +1,7 @@
-"""Ruin and recreate: empties a few nodes, opens others that cost no more, and puts the pods back.
-
-It runs in plain Python, so for speed a whole vector of resources and counters is packed into one
-integer, with a guard bit above each field. A pod fits if subtracting it leaves every guard bit set.
-"""
+"""Ruin and recreate: empties a few nodes, opens others that cost no more, and refills them."""
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from random import Random
@@ -13,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tenon_solver.bits import BitSet, from_flags
-from tenon_solver.packing.problem import Bin, Problem, Swap
+from tenon_solver.bits import BitSet
+from tenon_solver.packing.packed_vectors import PackedVectors
+from tenon_solver.packing.problem import Bin, Problem, Swap, movable
 
-_HEADROOM_BITS = 8  # So that a field can also hold a sum over many nodes.
 _HEAT = 0.05  # At the start, a loss of this share of an average node's cost is often accepted.
 _WORK_A_ROUND = 60
 
@@ -30,58 +26,12 @@ class _PackedNode(NamedTuple):
     pods: list[int]
 
 
-class _PackedVectors:
-    """The problem's sizes and rooms as packed integers. Columns must be in order of cost."""
-
-    def __init__(self, problem: Problem, items: Sequence[int]) -> None:
-        counters = sorted({counter for item in items for counter in problem.increments[item]})
-        caps = [problem.caps[counter] for counter in counters]
-        tops = [*problem.room.max(axis=0).tolist(), *caps]
-        self._shifts, self.guard, shift = [], 0, 0
-        for top in tops:
-            self._shifts.append(shift)
-            shift += top.bit_length() + _HEADROOM_BITS + 1
-            self.guard |= 1 << (shift - 1)
-        resources = problem.room.shape[1]
-        self._resources = (1 << [*self._shifts, shift][resources]) - 1
-        self.room = [self.guard | self._pack([*each, *caps]) for each in problem.room.tolist()]
-        self.top = self.guard | self._pack(tops)
-        self.size = {
-            item: self._pack(
-                [*problem.size[item].tolist(), *map(problem.increments[item].count, counters)]
-            )
-            for item in items
-        }
-        self.reach = {item: from_flags(problem.reach[item]) for item in items}
-        self._thresholds = []
-        for index, room in enumerate(problem.room.T):
-            steps = sorted(set(room.tolist()))
-            width = tops[index].bit_length() + _HEADROOM_BITS
-            sets = [*(from_flags(room >= step) for step in steps), 0]
-            self._thresholds.append((self._shifts[index], (1 << width) - 1, steps, sets))
-        self._fitting: dict[int, int] = {}
-
-    def _pack(self, fields: Sequence[int]) -> int:
-        return sum(amount << shift for amount, shift in zip(fields, self._shifts, strict=True))
-
-    def fitting(self, load: int) -> BitSet:
-        """Returns the columns that have room for a load's resources."""
-        load &= self._resources
-        columns = self._fitting.get(load)
-        if columns is None:
-            columns = -1
-            for shift, ones, steps, sets in self._thresholds:
-                columns &= sets[bisect_left(steps, load >> shift & ones)]
-            self._fitting[load] = columns
-        return columns
-
-
 def improve(
     problem: Problem, bins: list[Bin], left: Sequence[int], work: int, bound: float, seed: int = 0
 ) -> list[Bin]:
     """Returns bins for the same pods that cost no more, stopping early if they reach `bound`.
 
-    `left` is what the limits allow beyond `bins`.
+    `left` is what the limits allow for all of them.
     """
     search = _RuinAndRecreate(problem, bins, left, seed)
     best = search.run(work, bound)
@@ -92,17 +42,13 @@ class _RuinAndRecreate:
     """Simulated annealing, in which each step repacks the pods of up to three nodes."""
 
     def __init__(self, problem: Problem, bins: list[Bin], left: Sequence[int], seed: int) -> None:
-        present = {item for each in bins for item in each.items}
-        swaps = [swap for swap in problem.swaps if present.intersection(swap.items)]
-        items = sorted(present.union(*({n for n in swap.items if n is not None} for swap in swaps)))
-        self._space = space = _PackedVectors(problem, items)
+        items, swaps = movable(problem, bins)
+        self._space = space = PackedVectors(problem, items)
         self._random = Random(seed)
         self._cost: list[float] = problem.cost.tolist()
         self._nodes = [self._node(each) for each in bins]
         self._uses: list[list[int]] = problem.uses.T.tolist()
-        self._limits = [
-            a + self._used(uses, self._nodes) for a, uses in zip(left, self._uses, strict=True)
-        ]
+        self._limits = left
         self._swap_of = {n: (s, d) for s in swaps for d, n in enumerate(s.items) if n is not None}
         self._orders = _orders(problem, items)
         # A column stands for its twins in other zones, which cost the same and are as large.

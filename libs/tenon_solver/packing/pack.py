@@ -1,5 +1,6 @@
 """Packs one problem: tries the methods that suit it, and improves the cheapest result."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from tenon_solver.packing.cover import RoughFleet
 from tenon_solver.packing.local_search import improve
 from tenon_solver.packing.lp_rounding import cheapen, pack_by_rounding
 from tenon_solver.packing.patterns import pack_patterns
-from tenon_solver.packing.problem import Bin, Problem, cost_of, entries
+from tenon_solver.packing.problem import Bin, Problem, cost_of, entries, recounted
+from tenon_solver.packing.resplit import resplit
 from tenon_solver.packing.shortlist import shortlist
 
 
@@ -18,6 +20,7 @@ class Work(NamedTuple):
 
     pricing_rounds: int
     search_steps: int
+    resplits: int
     columns: int | None = None  # Far more than this are cut to a shortlist. None keeps them all.
 
 
@@ -28,6 +31,9 @@ _NODES_FOR_PATTERNS = 24
 _POLISHED_NODES = 24
 _POLISHED_PODS = 600
 _WASTE_WORTH_ALL_STEPS = 0.04
+_USUAL_PODS = 40  # `Work` is what a problem of this many pods gets.
+_MOST_PODS_TO_RESPLIT = 80  # With more, two nodes' pods can be divided in too many ways.
+_FEWEST_RESPLITS = 100  # Fewer seldom find anything.
 
 
 def pack(problem: Problem, work: Work, rough: RoughFleet | None = None) -> list[Bin]:
@@ -52,7 +58,7 @@ def pack(problem: Problem, work: Work, rough: RoughFleet | None = None) -> list[
     if suits_patterns and not any(cost_of(problem, each) <= bound * _NEAR_ENOUGH for each in found):
         found.append(_by_patterns(problem, count, nodes, prices, work.pricing_rounds))
     bins = min(found, key=lambda each: (-_pods(each), cost_of(problem, each)))
-    return _polished(problem, bins, prices, bound, work.search_steps)
+    return _polished(problem, bins, prices, bound, work)
 
 
 def _by_patterns(
@@ -68,7 +74,7 @@ def _pods(bins: list[Bin]) -> int:
 
 
 def _polished(
-    problem: Problem, bins: list[Bin], prices: Floats, bound: float, steps: int
+    problem: Problem, bins: list[Bin], prices: Floats, bound: float, work: Work
 ) -> list[Bin]:
     """Runs the local search on the nodes that cost most above their pods' `prices`."""
     total = cost_of(problem, bins)
@@ -83,7 +89,13 @@ def _polished(
     chosen = set(order.tolist())
     part = [each for index, each in enumerate(bins) if index in chosen]
     rest = [each for index, each in enumerate(bins) if index not in chosen]
-    left = (problem.left - problem.uses[columns].sum(axis=0)).tolist()
     at_stake = min(total - bound, waste[order].sum()) / total
-    steps = int(steps * min(at_stake / _WASTE_WORTH_ALL_STEPS, 1) * min(_pods(part) / 40, 3) ** 0.7)
-    return rest + improve(problem, part, left, steps, bound * 1.001 - cost_of(problem, rest))
+    share, scale = min(at_stake / _WASTE_WORTH_ALL_STEPS, 1), _pods(part) / _USUAL_PODS
+    steps = int(work.search_steps * share * min(scale, 3) ** 0.7)
+    resplits = int(work.resplits * (share * min(scale, 1)) ** 3)
+    enough = bound * 1.001 - cost_of(problem, rest)
+    left = problem.left - problem.uses[[each.column for each in rest]].sum(axis=0)
+    if resplits >= _FEWEST_RESPLITS and pods.sum() <= _MOST_PODS_TO_RESPLIT:
+        before, part = part, resplit(problem, part, left, resplits, enough)
+        problem, steps = replace(problem, swaps=recounted(problem.swaps, before, part)), steps // 4
+    return rest + improve(problem, part, left.tolist(), steps, enough)

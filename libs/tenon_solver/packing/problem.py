@@ -1,5 +1,6 @@
 """A packing problem in plain arrays: items to place, and columns to buy nodes from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,7 +48,7 @@ class Problem:
                     row, min(self.caps[x] // increments.count(x) for x in increments), out=row
                 )
         self.reach: Bools = self.most > 0
-        self.bulk: Floats = self.size @ self._rates()  # [item]: roughly what one pod costs.
+        self.bulk: Floats = self.size @ self.rates()  # [item]: roughly what one pod costs.
 
     @cached_property
     def family(self) -> Ints:
@@ -69,7 +70,7 @@ class Problem:
         """Counts the flags of [item, column] by family, giving [item, family]."""
         return np.asarray(flags @ np.eye(self.family.max() + 1)[self.family])
 
-    def _rates(self) -> Floats:
+    def rates(self) -> Floats:
         """Returns the lowest cost of a unit of each resource, were a node bought for it alone."""
         cost = self.cost + 1e-9
         rates: Floats = np.where(self.room > 0, cost[:, None] / np.maximum(self.room, 1), np.inf)
@@ -110,6 +111,27 @@ def places_all(problem: Problem, bins: Sequence[Bin]) -> bool:
     """Returns whether every pod that fits some column is in a bin."""
     pods = sum(sum(each.items.values()) for each in bins)
     return pods == int(problem.count[problem.reach.any(axis=1)].sum())
+
+
+def movable(problem: Problem, bins: Sequence[Bin]) -> tuple[list[int], list[Swap]]:
+    """Returns the items that these bins' pods are or can become, and copies of their swaps."""
+    present = {item for each in bins for item in each.items}
+    swaps = [swap for swap in problem.swaps if present.intersection(swap.items)]
+    items = present.union(*({n for n in swap.items if n is not None} for swap in swaps))
+    return sorted(items), [swap._replace(counts=list(swap.counts)) for swap in swaps]
+
+
+def recounted(swaps: Sequence[Swap], before: Sequence[Bin], after: Sequence[Bin]) -> list[Swap]:
+    """Returns the swaps as they are once the same pods have moved from some bins to others."""
+    gained: Counter[int | None] = Counter()
+    for each in after:
+        gained.update(each.items)
+    for each in before:
+        gained.subtract(each.items)
+    return [
+        swap._replace(counts=[n + gained[x] for x, n in zip(swap.items, swap.counts, strict=True)])
+        for swap in swaps
+    ]
 
 
 def entries(bins: Sequence[Bin]) -> tuple[Ints, Ints, Ints]:

@@ -21,7 +21,11 @@ _OPTIONS_WANTED = 5
 _FEW_OPTIONS_PENALTY = 1.008  # Under 1%, so keeping five options never costs more than that.
 
 
-_WORK = {"fast": Work(6, 15_000), "normal": Work(30, 90_000), "thorough": Work(120, 2_000_000)}
+_WORK = {
+    "fast": Work(6, 15_000, 0),
+    "normal": Work(30, 90_000, 400),
+    "thorough": Work(120, 2_000_000, 8000),
+}
 
 
 def work_for(effort: Effort, share: float = 1.0) -> Work:
@@ -30,6 +34,7 @@ def work_for(effort: Effort, share: float = 1.0) -> Work:
     return Work(
         pricing_rounds=max(round(work.pricing_rounds * share**0.6), 4),
         search_steps=int(work.search_steps * share**0.75),
+        resplits=int(work.resplits * share),
         columns=max(round(work.pricing_rounds * 20 * share**0.75), 48),
     )
 

@@ -9,7 +9,8 @@ import pytest
 from tenon_solver.packing.columns import undominated
 from tenon_solver.packing.cover import Cover
 from tenon_solver.packing.pack import pack
-from tenon_solver.packing.problem import Problem, cost_of
+from tenon_solver.packing.problem import Bin, Problem, Swap, cost_of
+from tenon_solver.packing.resplit import resplit
 from tenon_solver.packing.split import smooth_split
 from tenon_solver.packing.whole_nodes import whole_node_bound
 from tenon_solver.search.purchase import work_for
@@ -36,15 +37,9 @@ def a_problem(seed, items, pods, largest):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    ("items", "pods", "largest"), [(5, 4, 8), (60, 20, 4), (12, 200, 40), (300, 4, 40)]
-)
-def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_bound(
-    seed, items, pods, largest
-):
-    problem = a_problem(seed, items, pods, largest)
-    bins, held = pack(problem, work_for("fast")), np.zeros(items, np.int64)
+def checked(problem, bins):
+    """Checks that each node may hold its pods, and returns how many of each item they hold."""
+    held = np.zeros_like(problem.count)
     for each in bins:
         load = sum(problem.size[item] * count for item, count in each.items.items())
         assert (load <= problem.room[each.column]).all()
@@ -53,7 +48,19 @@ def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_bound(
             added = (n * problem.increments[item].count(counter) for item, n in each.items.items())
             assert sum(added) <= cap
         held[list(each.items)] += list(each.items.values())
-    assert (held == problem.count).all()
+    return held
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("items", "pods", "largest"), [(5, 4, 8), (60, 20, 4), (12, 200, 40), (300, 4, 40)]
+)
+def test_bins_hold_every_pod_within_room_and_caps_and_cost_near_the_bound(
+    seed, items, pods, largest
+):
+    problem = a_problem(seed, items, pods, largest)
+    bins = pack(problem, work_for("fast"))
+    assert (checked(problem, bins) == problem.count).all()
     cover = Cover(problem, problem.count)
     cover.solve(cover.demand, problem.cost)
     bound = cover.bound(cover.demand, problem.cost)
@@ -95,3 +102,35 @@ def test_the_smooth_split_fills_groups_that_leave_it_little_choice():
     room = (truth * count[:, None]).T @ size * 1.001
     shares = smooth_split(size, count, np.ones((4, 2), bool), room)
     assert ((shares * count[:, None]).T @ size <= room * 1.002).all()
+
+
+def a_zoned_problem(seed):
+    """Three zones, one class that spreads over them, shared counters, and a limit on CPUs."""
+    base = a_problem(seed, 8, 5, 12)
+    size = np.concatenate([base.size[[0, 0, 0]], base.size[1:]])
+    allowed = np.concatenate([np.tile(np.eye(3, dtype=bool), 12), base.allowed[1:].repeat(3, 1)])
+    return Problem(
+        size=size,
+        count=np.array([3, 3, 2, *base.count[1:]]),
+        increments=[(1,), (1,), (1,), (0,), (0,), (1, 1), (), (), (), ()],
+        caps=base.caps,
+        allowed=allowed,
+        room=base.room.repeat(3, axis=0),
+        cost=base.cost.repeat(3),
+        uses=base.room.repeat(3, axis=0)[:, :1],
+        left=np.array([10_000]),
+        swaps=[Swap([0, 1, 2], [3, 3, 2], 1)],
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_resplitting_saves_money_and_keeps_room_caps_spreads_and_limits(seed):
+    problem = a_zoned_problem(seed)
+    pods = np.repeat(np.arange(len(problem.count)), problem.count).tolist()
+    alone = [Bin(int(problem.reach[item].argmax()), {item: 1}) for item in pods]
+    bins = resplit(problem, alone, problem.left, 200, 0.0)
+    held = checked(problem, bins)
+    assert sorted(held[:3]) == [2, 3, 3]
+    assert (held[3:] == problem.count[3:]).all()
+    assert cost_of(problem, bins) < cost_of(problem, alone) * 0.8
+    assert resplit(problem, alone, problem.count @ problem.size[:, :1] - 1, 50, 0.0) == alone
