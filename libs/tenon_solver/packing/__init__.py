@@ -6,7 +6,8 @@ some items a node may have. *Twins* are columns that differ only in which items 
 instance type does in several zones. `problem.py` defines these, and `pack.py` is the entry point:
 
 1. `columns.py` drops the offers that cannot be in a cheapest fleet.
-2. `cover.py` finds the cheapest fractional fleet, which is also a lower bound.
+2. `cover.py` finds the cheapest fractional fleet, which is also a lower bound. If there are
+   too many columns for the work allowed, `shortlist.py` keeps the likeliest.
 3. With many pods to a node, `lp_rounding.py` rounds that fleet, and `assign.py` fills it by
    `split.py`. With few, `patterns.py` uses column generation (`shapes.py`, `master.py` and
    `pricing.py`).

@@ -21,7 +21,8 @@ class Work(NamedTuple):
     pricing_rounds: int
     search_steps: int
     resplits: int
-    columns: int | None = None  # Far more than this are cut to a shortlist. None keeps them all.
+    columns: int = 600  # Far more than this are cut to a shortlist.
+    is_hurried: bool = False  # They have been cut, and only the likeliest method is tried.
 
 
 _NEAR_ENOUGH = 1.005
@@ -45,15 +46,17 @@ def pack(problem: Problem, work: Work, rough: RoughFleet | None = None) -> list[
     _, cover, fleet = rough or RoughFleet.of(problem)
     if cover is None:
         return pack_by_rounding(problem, count, problem.left)
-    if work.columns and problem.family.max() > 2 * work.columns:
+    if not work.is_hurried and problem.family.max() > 2 * work.columns:
         kept = shortlist(problem, cover, fleet, work.columns)
-        bins = pack(problem.with_only(kept), work._replace(columns=None))
+        hurried = work._replace(is_hurried=True, pricing_rounds=work.pricing_rounds // 2)
+        bins = pack(problem.with_only(kept), hurried)
         return [Bin(int(kept[each.column]), each.items) for each in bins]
     bound, nodes, prices = float(fleet @ problem.cost), float(fleet.sum()), cover.pod_prices()
     pods_a_node = count.sum() / nodes
     suits_patterns = nodes >= _NODES_FOR_PATTERNS and pods_a_node <= _MANY_PODS_A_NODE
     found = []
-    if not suits_patterns or pods_a_node > _FEW_PODS_A_NODE or nodes < 10 * _NODES_FOR_PATTERNS:
+    is_close = pods_a_node > _FEW_PODS_A_NODE or nodes < 10 * _NODES_FOR_PATTERNS
+    if not suits_patterns or (is_close and not work.is_hurried):
         found.append(pack_by_rounding(problem, count, problem.left, cover))
     if suits_patterns and not any(cost_of(problem, each) <= bound * _NEAR_ENOUGH for each in found):
         found.append(_by_patterns(problem, count, nodes, prices, work.pricing_rounds))
