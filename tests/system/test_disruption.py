@@ -111,7 +111,10 @@ async def test_an_expired_node_is_replaced(scene):
 async def test_a_failing_node_is_replaced_whatever_the_budget(scene, fault, reason):
     old = await scene.start(pool(budget="0"), deployment("web", 1))
     scene.fault(fault, node=old)
-    assert len((await scene.replaced(old, reason))["replacements"]) == 1
+    move = await scene.replaced(old, reason)
+    (new,) = scene.running()
+    # Such a move does not wait for a slow solver. The simulation tests both ways, without a clock.
+    assert move["replacements"] in ([new], [])
     await scene.heard("events", name=old)
 
 
