@@ -37,17 +37,20 @@ class ClusterWorker(Generic[T]):
         self._pool = pool
         self._view = view
         self._create = create
+        self._is_closed = False
 
     @property
     def is_large(self) -> bool:
         plans = self._view.plans
-        return (
+        # A call that was waiting for its turn may still make a copy after `close`.
+        return not self._is_closed and (
             len(plans.pods) >= _LARGE_PODS
             or len(plans.nodes) >= _LARGE_NODES
             or len(self.mirror.pools) >= _LARGE_POOLS
         )
 
     def close(self) -> None:
+        self._is_closed = True
         for copy in self._pool.copies_of(self):
             self._pool.drop(copy)
 

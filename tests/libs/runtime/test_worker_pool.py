@@ -127,3 +127,15 @@ async def test_a_cancelled_call_kills_the_shared_process_only_if_it_goes_on(runn
     call.cancel()
     await sleep(10)
     assert copies_in(running) == left
+
+
+@virtual
+async def test_no_copy_is_kept_of_a_large_cluster_that_closed_while_its_call_waited(running):
+    pool = WorkerPool()
+    large, other = Cluster(pool, 2000), Cluster(pool, 1)
+    call = large.count()
+    large.worker.close()
+    await call
+    await other.count()
+    await sleep(2 * IDLE_SECONDS)
+    assert copies_in(running) == [1]
