@@ -11,13 +11,12 @@ from collections import Counter
 from msgspec.structs import replace
 
 from tenon_model import labels
-from tenon_model.drift import drift
 from tenon_model.launch import is_excluded
 from tenon_model.tenancy import tenancy_of
 from tenon_policy.budgets import allowed_disruptions
 from tenon_policy.reasons import REPLACING
 from tenon_scheduler import slots
-from tenon_scheduler.allowances import instances_left_in, is_over_price_cap
+from tenon_scheduler.allowances import instances_left_in, is_over_price_cap, pool_objection
 from tenon_scheduler.committing import claimed, is_taken
 from tenon_scheduler.stamp import Stamp
 from tenon_state.causes import Causes
@@ -104,11 +103,10 @@ def _against_forced(view: View, move: Move, entries: list[NodeEntry], now: float
 def _against_claims(view: View, move: Move, price_cap: float | None, now: float) -> str:
     sold_out = view.instances.sold_out(now)
     for claim in move.claims:
+        if why := pool_objection(view, claim, move.templates.get(claim.node_pool), now):
+            return why
         pool = view.objects.pool(claim.node_pool)
-        if pool is None or pool.deleting or pool.name in view.instances.backing_off(now):
-            return f"NodePool {claim.node_pool} launches nothing now"
-        if move.templates.get(pool.name) != pool.template_hash() or drift(claim.in_flight(), pool):
-            return f"NodePool {pool.name} has changed"
+        assert pool
         if is_taken(view, claim.name):
             return f"the name {claim.name} is taken"
         market = (claim.instance_type, claim.zone, claim.capacity_type)

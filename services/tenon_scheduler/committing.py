@@ -1,7 +1,7 @@
 """Turns the solver's plan into the records of one commit."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ def plan_records(
     corrected by the next commit, and the nodes of a pool that has changed will drift. `moves` has
     the move of each pod that is the successor of an evicted one. `expected` pods get slots.
     """
-    claims = {claim.name: _with_unused_name(view, claim) for claim in plan.claims}
+    claims = _with_unused_names(view, plan.claims)
     meant = Counter(each.node for each in plan.placements)
     overflow = {each.node: moves[each.pod] for each in plan.placements if each.pod in moves}
     purposes = {
@@ -82,9 +82,12 @@ def is_taken(view: View, name: str) -> bool:
     )
 
 
-def _with_unused_name(view: View, claim: NodeClaim) -> NodeClaim:
-    names = (f"{claim.name[:60]}{n}" if n else claim.name for n in count())
-    name = next(each for each in names if not is_taken(view, each))
-    if name == claim.name:
-        return claim
-    return replace(claim, name=name, labels=claim.labels | {labels.HOSTNAME: name})
+def _with_unused_names(view: View, claims: Sequence[NodeClaim]) -> dict[str, NodeClaim]:
+    """Returns the claims by their names in the plan, and renames those whose names are taken."""
+    named = {claim.name: claim for claim in claims}
+    given = set(named)
+    for claim in (each for each in claims if is_taken(view, each.name)):
+        names = (f"{claim.name[:60]}{n}" for n in count(1))
+        given.add(name := next(e for e in names if e not in given and not is_taken(view, e)))
+        named[claim.name] = replace(claim, name=name, labels=claim.labels | {labels.HOSTNAME: name})
+    return named

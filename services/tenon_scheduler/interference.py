@@ -15,10 +15,13 @@ class Interference:
         self._shapes = list(shapes)
         self._namespaces = namespaces
         self._watchers: SelectorIndex[tuple[PodSet, str]] = SelectorIndex()
+        self._host_spreads: SelectorIndex[tuple[PodSet, str]] = SelectorIndex()
         self._known: dict[str, set[str]] = {}
         for shape in self._shapes:
             for pods in _watched_beyond_its_node(shape):
                 self._watchers.add(pods, (pods, shape.id))
+            for pods in (each.pods for each in shape.rules.spreads if each.key == labels.HOSTNAME):
+                self._host_spreads.add(pods, (pods, shape.id))
 
     def of(self, other: PodShape) -> set[str]:
         """The IDs of the shapes whose places depend on where pods like `other` are."""
@@ -29,6 +32,11 @@ class Interference:
                 found.update(each.id for each in self._shapes if picks(pods, each, namespaces))
             self._known[other.id] = found
         return self._known[other.id]
+
+    def spread_over_hosts(self, other: PodShape) -> set[str]:
+        """The IDs of the shapes whose hostname spreads count pods like `other`."""
+        spreads = self._host_spreads.candidates(other)
+        return {shape for pods, shape in spreads if picks(pods, other, self._namespaces)}
 
 
 def _watched_beyond_its_node(shape: PodShape) -> Iterator[PodSet]:

@@ -13,8 +13,9 @@ from tenon_model import labels
 from tenon_model.node import Node, NodeClaim
 from tenon_model.plan import Placement, Plan
 from tenon_model.pod import PodGroup, PodShape
+from tenon_model.pool import NodePool
 from tenon_model.quantity import NODES, ONE, Resources
-from tenon_scheduler.allowances import instances_left_in, is_over_price_cap
+from tenon_scheduler.allowances import instances_left_in, is_over_price_cap, pool_objection
 from tenon_scheduler.interference import Interference
 from tenon_scheduler.transitions.steps import needs_a_node
 from tenon_state.objects import Admission
@@ -60,12 +61,14 @@ class Meanwhile:
         self,
         plan: Plan,
         solved: Mapping[str, Admission],
+        pools: Mapping[str, NodePool],
         headroom: Mapping[str, Resources],
         price_cap: float | None,
+        now: float,
     ) -> tuple[Plan, list[str]]:
         """Returns the part of the plan that may be committed now, and the pods to plan again.
 
-        `solved` has the pods as they were when the solve began, and `headroom` what each pool's
+        `solved` and `pools` are as they were when the solve began. `headroom` is what each pool's
         limits leave now.
         """
         view, doubted = self._view, set(self._doubted)
@@ -74,7 +77,17 @@ class Meanwhile:
             for pod, admission in solved.items()
             if view.objects.pods.get(pod) != admission or not needs_a_node(view, pod)
         }
-        allowed = _within_limits(view, self._by_priority(plan), headroom, price_cap)
+        templates = {name: pool.template_hash() for name, pool in pools.items()}
+        current = (
+            claim
+            for claim in self._by_priority(plan)
+            if not pool_objection(view, claim, templates[claim.node_pool], now)
+        )
+        allowed = _within_limits(view, current, headroom, price_cap)
+        # A hostname spread relies on other hosts' pods only if no new node could take its own.
+        new = {claim.name for claim in plan.claims}
+        on_new_nodes = {self._shapes[each.pod].id for each in plan.placements if each.node in new}
+        left_out: set[str] = set()  # Shapes.
         hosts = self._unchanged.keys() | {claim.name for claim in allowed}
         kept: list[Placement] = []
         again: list[str] = []
@@ -83,7 +96,10 @@ class Meanwhile:
             if each.node in hosts and shape.id not in doubted and each.pod not in outdated:
                 kept.append(each)
                 continue
-            doubted |= self.interference.of(shape)  # Later pods may have counted on this one.
+            if shape.id not in left_out:  # Later pods may have counted on this one.
+                left_out.add(shape.id)
+                doubted |= self.interference.of(shape)
+                doubted |= self.interference.spread_over_hosts(shape) - on_new_nodes
             if each.pod in solved and each.pod not in outdated:
                 again.append(each.pod)
         used = {each.node for each in kept}

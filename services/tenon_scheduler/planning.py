@@ -199,7 +199,9 @@ class Planner:
         plan, again = solved.plan, list[str]()
         if meanwhile:
             headroom, cap = await self._solver.headroom(), self._settings.max_price_per_hour
-            plan, again = meanwhile.what_holds(plan, solve.admitted, headroom, cap)
+            plan, again = meanwhile.what_holds(
+                plan, solve.admitted, solved.pools, headroom, cap, time()
+            )
         if again:
             self._next.append(_Job(again, overtakes=job.overtakes, setbacks=job.setbacks + 1))
         stamp, moved = Stamp(term.revision, time()), self._successors.moves

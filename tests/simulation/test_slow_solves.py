@@ -233,3 +233,36 @@ async def test_a_proposal_that_waits_for_a_solve_gives_way_to_an_interruption(wo
     await world.fault("interrupt", node=interrupted)
     await world.until(lambda: world.moves("Committed"), 10)
     assert [each.nodes for each in world.moves("Committed")] == [(interrupted,)]
+
+
+@pytest.mark.parametrize("change", ["deleted", "narrowed", "tainted"])
+@simulated
+async def test_a_late_plan_claims_nothing_that_its_pool_would_no_longer_launch(world, change):
+    taints = [{"key": "gpu", "effect": "NoSchedule"}]
+    changed = {
+        "deleted": deleted(pool()),
+        "narrowed": pool(types=["c5.xlarge"]),
+        "tainted": pool(node={"taints": taints}),
+    }
+    released = await hold(world, pool(), deployment("batch", 1))
+    world.apply(changed[change], pool(name="other", types=["c5.2xlarge"]))
+    await sleep(10)
+    released.set()
+    await world.until(lambda: world.nodes)
+    (entry,) = world.view.plans.nodes.values()
+    assert entry.node.labels[labels.INSTANCE_TYPE] != "c5.large"
+    assert not world.view.plans.ended
+
+
+@simulated
+async def test_a_late_plan_keeps_a_spread_over_a_fixed_set_of_hosts(world):
+    selector = {"matchLabels": {"app": "batch"}}
+    rule = {"topologyKey": labels.HOSTNAME, "maxSkew": 1, "labelSelector": selector}
+    spreads = [rule | {"whenUnsatisfiable": "DoNotSchedule"}]
+    world.apply(node("a"), node("b"))
+    released = await hold(world, deployment("batch", 6, topologySpreadConstraints=spreads))
+    world.apply(pod("filler", "4", nodeName="b"))
+    await bound(world, "filler")
+    released.set()
+    await sleep(300)
+    assert statuses(world) == {"Bound": 2, "Unschedulable": 5}

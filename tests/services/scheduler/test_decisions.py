@@ -1,5 +1,6 @@
 from msgspec.structs import replace
 
+from tenon_model.node import NodeClaim
 from tenon_model.plan import Plan, Unschedulable
 from tenon_model.pool import NodeBudget, NodePool
 from tenon_scheduler import arbiter
@@ -111,3 +112,15 @@ def test_a_retry_that_fails_for_the_same_reason_is_no_news():
     commit(view.plans, *tried(1, "too large"))
     assert tried(2, "too large") == []
     assert tried(3, "sold out") != []
+
+
+def test_claims_whose_long_names_are_taken_get_different_ones():
+    names = [f"{'p' * 57}-bc{ending}" for ending in ("ddd", "fff")]
+    view = view_of(POOL, *map(node_entry, names))
+    claims = [
+        NodeClaim(name, POOL.name, "m", "a", "spot", 1.0, {}, {}, {}, {}, {}, 1.0, (), ("m",))
+        for name in names
+    ]
+    plan = Plan(claims, [], [], [], 0.0)
+    commit(view.plans, *plan_records(view, plan, {}, {POOL.name: POOL}, Stamp(5, 0.0)))
+    assert len(view.plans.nodes) == 4
