@@ -101,7 +101,9 @@ async def test_an_instance_is_listed_as_it_was_launched_until_it_is_terminated(w
         )
         assert instance.provider_id.endswith(f":///{B}/{instance.id}")
         [listed] = await fleet.instances()
-        assert listed == replace(instance, state="running", launched_at=listed.launched_at)
+        # No tag has the digests of further settings, and only a listing reads the pool's tag.
+        whole = replace(listed, origin=listed.origin.completed_by(instance.origin), pool="")
+        assert whole == replace(instance, state="running", launched_at=listed.launched_at)
         assert await fleet.instances([instance.id, "i-00000000000000000"]) == [listed]
         assert await fleet.instances([]) == await other.instances() == []
         assert await fleet.unterminated([instance.id, "", "i-00000000000000000"]) == {instance.id}
