@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tenon_model.plan import SolveOptions
-from tenon_solver.bits import BitSet, from_flags, lowest, to_flags
+from tenon_solver.bits import BitSet, distinct, from_flags, lowest, to_flags
 from tenon_solver.cluster.candidates import Candidates
 from tenon_solver.draft.fallbacks import Fallbacks
 from tenon_solver.draft.limits import Limits, Usage
@@ -99,7 +99,7 @@ class OfferSelector:
         shares = self.limits.limit_share
         chosen = self.fallbacks.fallback_set(offer, fitting)
         larger = to_flags(fitting, self._index.size) & (shares >= shares[offer])
-        for share in np.unique(shares[larger]).tolist():
+        for share in distinct(shares[larger]).tolist():
             smaller = self.fallbacks.fallback_set(offer, fitting & from_flags(shares <= share))
             if not smaller.short:
                 chosen = smaller

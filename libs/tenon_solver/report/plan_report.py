@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -29,8 +29,10 @@ from tenon_model.snapshot import Setup, Snapshot
 from tenon_policy.guards import needs_another_node
 from tenon_solver.cluster.state import Cluster
 from tenon_solver.consolidation.draining import with_room_for_draining
-from tenon_solver.consolidation.fixed_point import Settlement, settle
 from tenon_solver.solve import solve
+
+if TYPE_CHECKING:
+    from tenon_solver.consolidation.fixed_point import Settlement
 
 
 def plan_report(
@@ -51,7 +53,11 @@ def plan_report(
     """
     started = time.perf_counter()
     snapshot = with_room_for_draining(snapshot, options)
-    settlement = consolidate and settle(snapshot, replace(consolidate, solve=options), now)
+    settlement = None
+    if consolidate:
+        from tenon_solver.consolidation.fixed_point import settle  # A plain plan starts sooner.
+
+        settlement = settle(snapshot, replace(consolidate, solve=options), now)
     plan = settlement.plan if settlement else solve(Cluster.of(snapshot), snapshot.pending, options)
     seconds = time.perf_counter() - started
     price = round(sum(claim.price_per_hour for claim in plan.claims), 10)
@@ -80,7 +86,7 @@ def plan_report(
     return report
 
 
-def _jobs_past_their_retries(snapshot: Snapshot, settlement: Settlement) -> Iterator[Event]:
+def _jobs_past_their_retries(snapshot: Snapshot, settlement: "Settlement") -> Iterator[Event]:
     """The best case sets a Job's retries aside as it does budgets, and must say where it has."""
     consolidated = {n for e in settlement.moves if e.reason == "Underutilized" for n in e.nodes}
     pods = (pod for pod in snapshot.running if pod.node in consolidated)
@@ -94,7 +100,7 @@ def _jobs_past_their_retries(snapshot: Snapshot, settlement: Settlement) -> Iter
             yield Event("Job", job.removeprefix("Job/"), "TooFewRetries", message)
 
 
-def _add_moves(report: PlanReport, settlement: Settlement) -> None:
+def _add_moves(report: PlanReport, settlement: "Settlement") -> None:
     moves, summary = settlement.moves, report.summary
     report.disruptions = [
         DisruptionReport(
