@@ -152,9 +152,8 @@ async def steady(folder, bare_url, sizes):
             waits.append(1000 * (await planned - began))
 
         await asyncio.sleep(sizes.idle_seconds / 5)
-        before = cpu_seconds(tenon)
-        await asyncio.sleep(sizes.idle_seconds)
-        idle = 100 * (cpu_seconds(tenon) - before) / sizes.idle_seconds
+        idle = await cpu_percent(tenon, sizes.idle_seconds)
+        at_rest = await cpu_percent(tenon, 6 * sizes.idle_seconds)
 
         settled, began = (
             tally.reaching(b"Bound", sizes.running + len(singles) + len(flood)),
@@ -172,10 +171,18 @@ async def steady(folder, bare_url, sizes):
         Figure(f"{one}, median", statistics.median(waits), "ms", "100", statistics.median(floor)),
         Figure(f"{one}, 99th percentile", percentile_99(waits), "ms", "300", percentile_99(floor)),
         Figure(f"CPU of all processes, idle with {sizes.running:,} pods", idle, "%", "5"),
+        Figure("the same, over the next six times as long", at_rest, "%", "5"),
         Figure(
             f"{len(flood):,} single-Pod events taken in", rate, "/s", "at least 5000", floor_rate
         ),
     ]
+
+
+async def cpu_percent(tenon, seconds):
+    """How much of a core all the processes use over the coming seconds."""
+    before = cpu_seconds(tenon)
+    await asyncio.sleep(seconds)
+    return 100 * (cpu_seconds(tenon) - before) / seconds
 
 
 def percentile_99(values):

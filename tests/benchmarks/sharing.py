@@ -16,7 +16,7 @@ from time import monotonic
 import nats
 
 from tests.benchmarks import bare_nats
-from tests.benchmarks.bus import PATIENCE, WORKLOADS, Figure, cpu_seconds, encoded, family, show
+from tests.benchmarks.bus import PATIENCE, WORKLOADS, Figure, cpu_percent, encoded, family, show
 from tests.support.harness import Tenon
 from tests.support.objects import deployment, pod, pool
 from tests.support.workloads import generate
@@ -62,9 +62,7 @@ async def idle(folder, sizes):
         for name in names:
             tenon.bound(20, name)
         await asyncio.sleep(sizes.rest_seconds)
-        before = cpu_seconds(tenon)
-        await asyncio.sleep(sizes.idle_seconds)
-        cpu = 100 * (cpu_seconds(tenon) - before) / sizes.idle_seconds
+        cpu = await cpu_percent(tenon, sizes.idle_seconds)
         memory = resident_mebibytes(pids := processes(tenon))
         client = await nats.connect(tenon.nats_url)
         wait = await seconds_to_plan(client, names[0], "new")
